@@ -1,0 +1,3 @@
+from mmtkit.cli import main
+
+main(prog_name="mmtkit")

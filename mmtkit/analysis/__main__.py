@@ -1,0 +1,3 @@
+from mmtkit.analysis.cli import main
+
+main()

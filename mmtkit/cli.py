@@ -1,0 +1,34 @@
+"""The `mmtkit` command. A group is imported only when it is run, so that none pays for torch."""
+
+from pkgutil import resolve_name
+
+import click
+
+from mmtkit.core.commands import Group
+
+COMMANDS = {
+    "demo": ("mmtkit.studies.cli:demo", "Run the whole pipeline on generated scenes."),
+    "tokenize": ("mmtkit.tokenize.cli:main", "Split text into tokens, and join them again."),
+    "features": ("mmtkit.features.cli:main", "Turn pictures into a store of vectors."),
+    "models": ("mmtkit.models.cli:main", "Train translators, translate, and score pairs."),
+    "analysis": ("mmtkit.analysis.cli:main", "Score translations."),
+    "datasets": ("mmtkit.datasets.cli:main", "Make corpora."),
+}
+
+
+class LazyGroup(Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return resolve_name(COMMANDS[cmd_name][0]) if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
+@click.group(cls=LazyGroup)
+@click.version_option(package_name="mmtkit")
+def main() -> None:
+    """Multimodal machine translation: translate a sentence with the help of its picture."""

@@ -1,0 +1,78 @@
+"""What every command shares: the same flags, and errors without a traceback."""
+
+import errno
+import logging
+import sys
+from typing import Any
+
+import click
+
+from mmtkit.core.errors import Interrupted, MmtkitError
+from mmtkit.core.outputs import check_output
+
+
+class _Notices(logging.Handler):
+    """Looks up standard error each time, because a progress bar replaces it while it runs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+class Group(click.Group):
+    """Shows the library's log messages, and turns its errors into an exit status."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        logger, handler = logging.getLogger("mmtkit"), _Notices()
+        level = logger.level
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        try:
+            return super().main(*args, help_option_names=["-h", "--help"], **kwargs)
+        finally:
+            logger.removeHandler(handler)
+            logger.setLevel(level)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except MmtkitError as error:
+            raise click.ClickException(str(error)) from error
+        except OSError as error:
+            if error.errno == errno.EPIPE:  # click ends quietly when a reader such as head leaves
+                raise
+            message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+            raise click.ClickException(message) from error
+        except Interrupted as stop:
+            click.echo(str(stop), err=True)
+            ctx.exit(128 + stop.signal_number)
+
+
+def check_text_output(output: str, force: bool, *inputs: str | None) -> None:
+    """Check `-o` before the work starts. Standard input may be a redirected file."""
+    if output not in ("-", "/dev/stdout"):
+        paths = ["/dev/stdin" if path == "-" else path for path in inputs if path]
+        check_output(output, force=force, inputs=paths)
+
+
+def shows_progress(output: str) -> bool:
+    """A bar would garble results that go to the same terminal."""
+    return output != "-" or not sys.stdout.isatty()
+
+
+input_option = click.option(
+    "-i", "--input", "source", default="-", metavar="FILE", help="Default: standard input."
+)
+output_option = click.option(
+    "-o", "--output", default="-", metavar="FILE", help="Default: standard output."
+)
+force_option = click.option("--force", is_flag=True, help="Replace the output if it exists.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+seed_option = click.option("--seed", type=click.IntRange(min=0), default=1, show_default=True)
+device_option = click.option(
+    "--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N."
+)
+workers_option = click.option(
+    "--workers",
+    type=click.IntRange(min=1),
+    help="Processes that segment a large file. Default: one for each core, up to 8.",
+)

@@ -1,0 +1,195 @@
+"""Aligned columns of text and image names, streamed from their files."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, repeat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmtkit.core.errors import InputError
+from mmtkit.core.images import ImageList, image_id
+from mmtkit.core.lines import aligned_length, check_lists, read_lines, write_lines
+from mmtkit.core.manifests import read_json, write_json
+from mmtkit.core.outputs import StrPath, check_output
+
+IMAGES = "images"
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+
+    def __iter__(self) -> Iterator[str]:
+        return read_lines(self.path)
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """The rows that a corpus takes from one set of aligned files."""
+
+    name: str
+    columns: Mapping[str, Iterable[str]]
+    keep: NDArray[np.bool_]  # (lines,)
+
+    def numbered(self, column: str) -> Iterator[tuple[int, str]]:
+        lines = islice(self.columns.get(column, repeat("")), len(self.keep))
+        return ((row + 1, line) for row, line in enumerate(lines) if self.keep[row])
+
+
+class Corpus:
+    """Any languages, with or without images, or images alone.
+
+    Make one with `read` or `from_columns`. `+`, `subset` and `split_by_image` copy no text.
+    """
+
+    def __init__(
+        self, parts: Sequence[_Part], languages: Sequence[str], protected: Iterable[str] = ()
+    ) -> None:
+        self._parts = tuple(parts)
+        self.languages = tuple(languages)
+        self.protected = tuple(dict.fromkeys(protected))
+
+    @classmethod
+    def read(cls, prefix: StrPath, languages: Sequence[str] = ()) -> Corpus:
+        """Open `PREFIX.LANG` for each language, and `PREFIX.images` where it exists."""
+        check_lists(languages=languages)
+        files = {}
+        for column in [*languages, IMAGES]:
+            if path := next(filter(Path.is_file, _column_paths(prefix, column)), None):
+                files[column] = _File(path.absolute())
+            elif column != IMAGES or not languages:
+                raise InputError(
+                    f"There is no file {prefix}.{column} (or .gz). A corpus is named by the "
+                    "prefix that its files share: data/train for data/train.en and data/train.de."
+                )
+        length = aligned_length({str(file.path): file for file in files.values()})
+        part = _Part(str(prefix), files, np.ones(length, dtype=bool))
+        return cls([part], languages, _declared_tokens(Path(f"{prefix}.json")))
+
+    @classmethod
+    def from_columns(
+        cls,
+        texts: Mapping[str, Sequence[str]],
+        images: Sequence[str] | None = None,
+        protected: Iterable[str] = (),
+    ) -> Corpus:
+        """Hold lists that are already in memory, given by language."""
+        columns = {**texts} if images is None else {**texts, IMAGES: images}
+        check_lists(**columns)
+        length = max(map(len, columns.values()), default=0)
+        lists = {name: list(lines) for name, lines in columns.items()}
+        return cls([_Part("corpus", lists, np.ones(length, dtype=bool))], list(texts), protected)
+
+    def write(
+        self, prefix: StrPath, *, made_by: Mapping[str, Any] | None = None, force: bool = False
+    ) -> None:
+        """Write `PREFIX.LANG`, `PREFIX.images`, and `PREFIX.json` where there is more to say."""
+        files = {name: Path(f"{prefix}.{name}") for name in [*self.languages, IMAGES, "json"]}
+        sources = [
+            column.path
+            for part in self._parts
+            for column in part.columns.values()
+            if isinstance(column, _File)
+        ]
+        old = [path for name in files for path in _column_paths(prefix, name)]
+        for path in old:
+            check_output(path, force=force, inputs=sources)
+        # Old columns go first and the text comes last, so that a corpus cut short by a kill
+        # lacks a language, rather than mixing old lines with new.
+        for path in old:
+            path.unlink(missing_ok=True)
+        if self.protected or made_by:
+            write_json(files["json"], {"protected_tokens": self.protected, "made_by": made_by})
+        for name in [IMAGES] * self.has_images + list(self.languages):
+            write_lines(files[name], self.column(name))
+
+    def __len__(self) -> int:
+        return sum(int(part.keep.sum()) for part in self._parts)
+
+    def __repr__(self) -> str:
+        columns = ", ".join([*self.languages, *[IMAGES] * self.has_images])
+        return f"<Corpus {self.name}: {len(self)} rows of {columns}>"
+
+    @property
+    def name(self) -> str:
+        return " + ".join(part.name for part in self._parts)
+
+    @property
+    def has_images(self) -> bool:
+        return any(IMAGES in part.columns for part in self._parts)
+
+    def column(self, name: str) -> Iterator[str]:
+        """Stream one language, or `images`."""
+        if name not in self.languages and not (name == IMAGES and self.has_images):
+            raise InputError(f"{self!r} has no {name!r} column.")
+        return (line for part in self._parts for _, line in part.numbered(name))
+
+    def __getitem__(self, language: str) -> list[str]:
+        return list(self.column(language))
+
+    @property
+    def images(self) -> list[str] | None:
+        """Each row's image as the list names it; blank for rows from a corpus without images."""
+        return self[IMAGES] if self.has_images else None
+
+    def image_ids(
+        self, known: Container[str], needed: Iterable[bool] | None = None
+    ) -> Iterator[str]:
+        """Stream each row's id in a store. Rows that are not `needed` give a blank, unchecked."""
+        wanted = repeat(True) if needed is None else iter(needed)
+        for part in self._parts:
+            list_name = f"{part.name}.{IMAGES}"
+            if IMAGES not in part.columns:
+                raise InputError(
+                    f"Images are needed, but there is no {list_name}. "
+                    "It names each line's picture, one a line."
+                )
+            names = ImageList(part.columns[IMAGES], known, list_name)
+            for line, name in part.numbered(IMAGES):
+                yield names.find(name, line) if next(wanted) else ""
+
+    def __add__(self, other: Corpus) -> Corpus:
+        if set(self.languages) != set(other.languages):
+            raise InputError(f"Cannot join {self!r} and {other!r}: their languages differ.")
+        return Corpus(self._parts + other._parts, self.languages, self.protected + other.protected)
+
+    def subset(self, rows: Iterable[int]) -> Corpus:
+        """The given rows, counted from 0, each once and in corpus order."""
+        chosen = np.zeros(len(self), dtype=bool)
+        chosen[np.fromiter(rows, dtype=np.int64)] = True
+        parts = []
+        for part in self._parts:
+            keep, size = part.keep.copy(), int(part.keep.sum())
+            keep[part.keep], chosen = chosen[:size], chosen[size:]
+            parts.append(replace(part, keep=keep))
+        return Corpus(parts, self.languages, self.protected)
+
+    def split_by_image(self, share: float, *, seed: int = 1) -> tuple[Corpus, Corpus]:
+        """The rows of a random `share` of the images, and the rest. No image is in both."""
+        if not 0 <= share <= 1:
+            raise InputError(f"The share must be between 0 and 1, not {share}.")
+        numbers: dict[str, int] = {}
+        ids = map(image_id, self.column(IMAGES))
+        rows = np.fromiter((numbers.setdefault(id_, len(numbers)) for id_ in ids), dtype=np.int64)
+        if "" in numbers:
+            raise InputError(f"Cannot split {self!r} by image: some of its rows have none.")
+        ranks = np.random.default_rng(seed).permutation(len(numbers))
+        first = ranks[rows] < round(share * len(numbers))
+        return self.subset(np.flatnonzero(first)), self.subset(np.flatnonzero(~first))
+
+
+def _column_paths(prefix: StrPath, column: str) -> list[Path]:
+    return [Path(f"{prefix}.{column}"), Path(f"{prefix}.{column}.gz")]
+
+
+def _declared_tokens(path: Path) -> list[str]:
+    notes = read_json(path) if path.is_file() else None
+    tokens = notes.get("protected_tokens", []) if isinstance(notes, dict) else []
+    if not isinstance(tokens, list) or not all(isinstance(token, str) for token in tokens):
+        raise InputError(f'{path}: "protected_tokens" must be a list of strings.')
+    return tokens

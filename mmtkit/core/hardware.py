@@ -1,0 +1,30 @@
+"""What the machine offers, told without importing torch."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+from mmtkit.core.errors import InputError
+
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+def choose_device(name: str, gpus: int) -> str:
+    """Check a device name against the number of GPUs. `auto` takes one if there is one."""
+    if name == "auto":
+        return "cuda" if gpus else "cpu"
+    if name == "cpu":
+        return name
+    if not (match := re.fullmatch(r"cuda(?::(\d+))?", name)):
+        raise InputError(f"Unknown device {name!r}. Choose from: auto, cpu, cuda, cuda:N.")
+    if int(match[1] or 0) >= gpus:
+        raise InputError(f"There is no device {name}: torch sees {gpus} GPUs. Use --device cpu.")
+    return name
+
+
+def use_bfloat16(precision: Precision, device_type: str) -> bool:
+    """`auto` takes bfloat16 only on processors that have it: emulated, it is far slower."""
+    if precision != "auto":
+        return precision == "bfloat16"
+    flags = Path("/proc/cpuinfo")
+    return device_type == "cpu" and flags.exists() and "avx512_bf16" in flags.read_text()

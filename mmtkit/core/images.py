@@ -1,0 +1,100 @@
+"""Image ids, and the arrays that stand for images."""
+
+import posixpath
+import re
+import unicodedata
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmtkit.core.errors import InputError
+
+IMAGE_EXTENSIONS = ("jpg", "jpeg", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp", "ppm", "pgm")
+
+_SUFFIX = re.compile(rf"(?:\.(?:{'|'.join(IMAGE_EXTENSIONS)})|#\d+)$", re.IGNORECASE)
+
+
+def image_id(name: str) -> str:
+    """The id behind a file name or list entry: `12` for `12.jpg#3`, and for `12` itself."""
+    name = unicodedata.normalize("NFC", name.strip()).replace("\\", "/")
+    while suffix := _SUFFIX.search(name):
+        name = name[: suffix.start()].rstrip()
+    return posixpath.normpath(name) if name else ""
+
+
+class ImageList:
+    """A list of image names, matched to the ids that a store or folder has.
+
+    Leading folders that the whole list shares, and `known` lacks, are dropped. `names` is read
+    more than once.
+    """
+
+    def __init__(self, names: Iterable[str], known: Container[str], list_name: str) -> None:
+        self._known, self._list_name = known, list_name
+        shared: list[str] | None = None
+        for name in filter(None, map(image_id, names)):
+            folders = name.split("/")[:-1]
+            while shared and folders[: len(shared)] != shared:
+                shared.pop()
+            shared = folders if shared is None else shared
+            if not shared:
+                break
+        cuts = [0]
+        for folder in shared or []:
+            cuts.append(cuts[-1] + len(folder) + 1)
+        usable = (cut for cut in cuts if any(image_id(name)[cut:] in known for name in names))
+        self._cut = next(usable, 0)
+
+    def find(self, name: str, line: int) -> str:
+        """The id for the entry `name`, or an error that names its line."""
+        found = image_id(name)[self._cut :]
+        if not found:
+            raise InputError(f"{self._list_name}:{line}: this line names no image, and needs one.")
+        if found not in self._known:
+            raise InputError(
+                f"{self._list_name}:{line}: no image {name.strip()!r} in {self._known}. "
+                "Correct the line, or add the picture."
+            )
+        return found
+
+
+@dataclass(frozen=True)
+class ImageBatch:
+    """Features of some images. A pooled vector is one region; a grid's regions are its cells."""
+
+    features: NDArray[np.floating]  # (batch, regions, dim)
+    padding: NDArray[np.bool_]  # (batch, regions), true where an image has no such region
+    boxes: NDArray[np.float32] | None = None  # (batch, regions, 4): x1, y1, x2, y2 in [0, 1]
+    labels: NDArray[np.integer] | None = None  # (batch, regions): indices into FeatureInfo.labels
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What made a set of features."""
+
+    extractor: str
+    weights: str | None = None
+    preprocessing: Mapping[str, str | int | float] = field(default_factory=dict)
+
+    def conflicts(self, other: "Provenance") -> list[str]:
+        """Each fact that both state, and state differently."""
+        mine, theirs = (
+            {"extractor": p.extractor, "weights": p.weights, **p.preprocessing}
+            for p in (self, other)
+        )
+        return [
+            f"{key} {value} against {theirs[key]}"
+            for key, value in mine.items()
+            if value is not None and theirs.get(key) not in (None, value)
+        ]
+
+
+@dataclass(frozen=True)
+class FeatureInfo:
+    images: int
+    dim: int
+    regions: int  # the most that any image has
+    provenance: Provenance
+    labels: tuple[str, ...] = ()  # the names of the region classes, where a detector gave them

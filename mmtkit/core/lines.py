@@ -1,0 +1,140 @@
+"""The one line reader, and its writer. `-` stands for standard input or output."""
+
+import gzip
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import IO, NamedTuple, TypeVar
+
+from mmtkit.core.errors import InputError
+from mmtkit.core.outputs import StrPath, atomic_path
+from mmtkit.core.text import is_blank
+
+MAX_LINE_BYTES = 50_000
+
+T = TypeVar("T")
+
+
+def display_name(path: StrPath) -> str:
+    return "standard input" if path == "-" else str(path)
+
+
+def read_lines(path: StrPath) -> Iterator[str]:
+    """Stream the lines of a UTF-8 file, plain or `.gz`. Only LF ends a line."""
+    name = display_name(path)
+    with ExitStack() as stack:
+        try:
+            opener = gzip.open if name.lower().endswith(".gz") else open
+            file = sys.stdin.buffer if path == "-" else stack.enter_context(opener(path, "rb"))
+            for number, raw in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 8), b""), 1):
+                yield _decode(raw, name, number)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{name} is not a complete gzip file ({error}).") from error
+        except OSError as error:
+            raise InputError(f"Cannot read {name}: {error.strerror}.") from error
+
+
+def _decode(raw: bytes, name: str, number: int) -> str:
+    content = raw.rstrip(b"\r\n")
+    if len(content) > MAX_LINE_BYTES:
+        raise InputError(
+            f"{name}:{number}: the line is longer than {MAX_LINE_BYTES:,} bytes. "
+            "Put one sentence on each line, ended by LF."
+        )
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{name}:{number}: not UTF-8 text. Convert it from the encoding that it has, "
+            "for example: iconv -f SHIFT_JIS -t UTF-8 (or -f UTF-16, -f LATIN1)."
+        ) from None
+
+
+def write_lines(path: StrPath, lines: Iterable[str]) -> None:
+    """Write one line for each item, gzipped for `.gz`. A file appears whole or not at all."""
+    with ExitStack() as stack:
+        file: IO[bytes] | gzip.GzipFile
+        if path in ("-", "/dev/stdout"):
+            file = sys.stdout.buffer
+        elif Path(path).exists() and not Path(path).is_file():  # a pipe or device has no rename
+            file = stack.enter_context(Path(path).open("wb"))
+        else:
+            file = stack.enter_context(stack.enter_context(atomic_path(path)).open("wb"))
+            if str(path).lower().endswith(".gz"):
+                file = stack.enter_context(gzip.GzipFile("", "wb", fileobj=file, mtime=0))
+        for line in lines:
+            file.write(line.replace("\n", " ").encode() + b"\n")
+        file.flush()
+
+
+class Spool:
+    """Lines that can be read many times, kept on disk rather than in memory."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __iter__(self) -> Iterator[str]:
+        with self._path.open(encoding="utf-8", newline="\n") as file:
+            for line in file:
+                yield line[:-1]
+
+
+@contextmanager
+def spooled(lines: Iterable[str]) -> Iterator[Spool]:
+    """Keep a stream that cannot be read twice, such as a pipe, for the length of the block."""
+    with tempfile.TemporaryDirectory(prefix="mmtkit-") as folder:
+        path = Path(folder) / "lines"
+        write_lines(path, lines)
+        yield Spool(path)
+
+
+class LineCount(NamedTuple):
+    total: int
+    filled: int  # up to the last line that is not blank
+
+
+def count_lines(lines: Iterable[str]) -> LineCount:
+    total = filled = 0
+    for total, line in enumerate(lines, 1):
+        if not is_blank(line):
+            filled = total
+    return LineCount(total, filled)
+
+
+def aligned_length(files: Mapping[str, Iterable[str]]) -> int:
+    """The length that line-aligned files share, blank lines at the very end aside."""
+    counts = {name: count_lines(lines) for name, lines in files.items()}
+    length = max(count.filled for count in counts.values())
+    if any(count.total < length for count in counts.values()):
+        sizes = ", ".join(f"{name} has {count.total}" for name, count in counts.items())
+        raise InputError(f"These must have the same number of lines, but {sizes}.")
+    return length
+
+
+def read_aligned(paths: Sequence[StrPath]) -> list[list[str]]:
+    """Read line-aligned files whole."""
+    files = {display_name(path): list(read_lines(path)) for path in dict.fromkeys(paths)}
+    length = aligned_length(files)
+    return [files[display_name(path)][:length] for path in paths]
+
+
+def check_lists(**lists: Sized | None) -> None:
+    """Refuse Python arguments that should hold one item for each sentence, and do not."""
+    given = {name: items for name, items in lists.items() if items is not None}
+    for name, items in given.items():
+        if isinstance(items, str):
+            raise InputError(f"{name} must be a list of strings, not one string.")
+    if len({len(items) for items in given.values()}) > 1:
+        sizes = ", ".join(f"{name} has {len(items)}" for name, items in given.items())
+        raise InputError(f"These must have the same length, but {sizes}.")
+
+
+def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk

@@ -1,0 +1,46 @@
+"""The JSON files that describe saved folders and results."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from mmtkit.core.errors import InputError
+from mmtkit.core.outputs import StrPath, atomic_path
+
+
+def to_json(content: Any) -> str:
+    return json.dumps(content, ensure_ascii=False, indent=2, allow_nan=False)
+
+
+def write_json(path: StrPath, content: Any) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(to_json(content) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is not valid UTF-8 JSON: {error}.") from error
+
+
+def read_manifest(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
+    """Read the manifest of a saved folder, refusing formats newer than `newest_version`."""
+    if not path.is_file():
+        reason = f"it has no {path.name}" if path.parent.is_dir() else "there is no such folder"
+        raise InputError(f"{path.parent} is not a {kind}: {reason}.")
+    manifest = read_json(path)
+    found = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if not isinstance(found, int):
+        raise InputError(f"{path} does not describe an mmtkit {kind}: it has no format_version.")
+    if found > newest_version:
+        raise InputError(
+            f"{path} has format version {found}, and this mmtkit reads up to {newest_version}. "
+            "Upgrade mmtkit."
+        )
+    return manifest
+
+
+def package_versions(*packages: str) -> dict[str, str]:
+    return {package: version(package) for package in ("mmtkit", *packages)}

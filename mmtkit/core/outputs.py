@@ -1,0 +1,81 @@
+"""Writing that loses nothing: a temporary name, then a rename; and never over a result."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mmtkit.core.errors import InputError, MmtkitError
+
+StrPath = str | os.PathLike[str]
+
+_PARTIAL = ".partial"
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_path(path: StrPath) -> Iterator[Path]:
+    """Yield a temporary path, to be made a file or folder. On success it becomes `path`."""
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = target.with_name(f".{target.name}.{secrets.token_hex(4)}{_PARTIAL}")
+    try:
+        yield temporary
+        for file in temporary.rglob("*") if temporary.is_dir() else [temporary]:
+            if file.is_file():
+                with file.open("rb+") as written:
+                    os.fsync(written.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        if error.errno and (error.filename is None or temporary.name in str(error.filename)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+    finally:
+        remove(temporary)
+
+
+def check_output(path: StrPath, *, force: bool = False, inputs: Iterable[StrPath] = ()) -> None:
+    """Refuse an output file that would replace an input or, unless forced, an earlier result."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    if not path.is_file():
+        return
+    if any(Path(source).exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path} is both an input and the output. Write to another file.")
+    if path.stat().st_size and not force:
+        raise already_exists(path)
+
+
+def already_exists(path: Path, other_remedy: str = "") -> InputError:
+    return InputError(
+        f"{path} already exists. {other_remedy}Choose another output, or replace it with --force."
+    )
+
+
+@contextmanager
+def claim_folder(folder: Path) -> Iterator[None]:
+    """Create `folder`, and be its only writer. The lock ends with the process."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Name a folder to write.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise MmtkitError(
+            f"Another process is writing {folder}. Wait for it, or choose another output."
+        ) from None
+    with lock:
+        for left_by_a_kill in folder.glob(f".*.????????{_PARTIAL}"):
+            remove(left_by_a_kill)
+        yield

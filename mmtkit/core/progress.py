@@ -1,0 +1,58 @@
+"""Progress bars, on standard error, and only where that is a terminal."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeRemainingColumn,
+)
+
+T = TypeVar("T")
+
+
+class Bar:
+    def __init__(self, progress: Progress, title: str, total: int | None) -> None:
+        self._progress = progress
+        self._task = progress.add_task(title, total=total, note="")
+
+    def advance(self, amount: int = 1) -> None:
+        self._progress.advance(self._task, amount)
+
+    def show(self, completed: int, total: int, note: str) -> None:
+        self._progress.update(self._task, completed=completed, total=total, note=note)
+
+
+@contextmanager
+def progress_bar(title: str, total: int | None = None, *, show: bool = True) -> Iterator[Bar]:
+    progress = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.fields[note]}", markup=False),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    bar = Bar(progress, title, total)
+    if show and sys.stderr.isatty():
+        with progress:
+            yield bar
+    else:
+        yield bar
+
+
+def track(
+    items: Iterable[T], title: str, total: int | None = None, *, show: bool = True
+) -> Iterator[T]:
+    with progress_bar(title, total, show=show) as bar:
+        for item in items:
+            yield item
+            bar.advance()

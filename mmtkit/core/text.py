@@ -1,0 +1,32 @@
+"""What a word is, and what a language code means, for every stage alike."""
+
+import re
+
+# Control characters count as spaces: Moses would fuse words across them, and MeCab stops at NUL.
+_WORD = re.compile(r"[^\s\x00-\x1f\x7f-\x9f]+")
+
+_LANGUAGE_ALIASES = {
+    "ces": "cs",
+    "cn": "zh",
+    "deu": "de",
+    "eng": "en",
+    "fra": "fr",
+    "jp": "ja",
+    "jpn": "ja",
+    "zho": "zh",
+}
+
+
+def words(text: str) -> list[str]:
+    """Split at every Unicode space and control character."""
+    return _WORD.findall(text)
+
+
+def is_blank(text: str) -> bool:
+    return _WORD.search(text) is None
+
+
+def base_language(code: str) -> str:
+    """The two-letter code that language rules go by: `ja` for `ja_JP`, `JA` and `jpn`."""
+    base = re.split(r"[-_]", code.lower())[0]
+    return _LANGUAGE_ALIASES.get(base, base)

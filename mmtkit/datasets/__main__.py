@@ -1,0 +1,3 @@
+from mmtkit.datasets.cli import main
+
+main()

@@ -1,0 +1,3 @@
+from mmtkit.features.cli import main
+
+main()

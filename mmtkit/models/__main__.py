@@ -1,0 +1,3 @@
+from mmtkit.models.cli import main
+
+main()

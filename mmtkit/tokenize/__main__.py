@@ -1,0 +1,3 @@
+from mmtkit.tokenize.cli import main
+
+main()

@@ -1,0 +1,141 @@
+"""`mmtkit tokenize`."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import click
+
+from mmtkit.core.commands import (
+    Group,
+    check_text_output,
+    force_option,
+    input_option,
+    output_option,
+    shows_progress,
+    workers_option,
+)
+from mmtkit.core.errors import InputError
+from mmtkit.core.lines import read_lines, write_lines
+from mmtkit.core.progress import track
+from mmtkit.core.text import words
+from mmtkit.tokenize.bpe import Bpe
+from mmtkit.tokenize.parallel import map_lines, segment_lines
+from mmtkit.tokenize.pipeline import Pipeline
+from mmtkit.tokenize.sentence_piece import SentencePiece
+from mmtkit.tokenize.steps import STEP_FORMS
+
+logger = logging.getLogger(__name__)
+
+steps_option = click.option(
+    "-s", "--step", "steps", multiple=True, required=True, help=f"One of: {STEP_FORMS}."
+)
+protect_option = click.option(
+    "--protect", multiple=True, metavar="TOKEN", help="A tag or mask that no step may change."
+)
+files_argument = click.argument("files", nargs=-1, required=True, metavar="FILE...")
+
+
+@click.group(cls=Group)
+def main() -> None:
+    """Split text into tokens, and join them again."""
+
+
+@main.command()
+@steps_option
+@protect_option
+@input_option
+@output_option
+@workers_option
+@force_option
+def apply(
+    steps: Sequence[str],
+    protect: Sequence[str],
+    source: str,
+    output: str,
+    workers: int | None,
+    force: bool,
+) -> None:
+    """Segment each line with the steps, in order.
+
+    \b
+    mmtkit tokenize apply -s moses:de -s bpe:codes -i train.de -o train.bpe.de
+    """
+    check_text_output(output, force, source, *_step_files(steps))
+    lines = segment_lines(Pipeline(steps, protect), read_lines(source), workers)
+    write_lines(output, track(lines, "Segmenting", show=shows_progress(output)))
+
+
+@main.command()
+@steps_option
+@protect_option
+@input_option
+@output_option
+@workers_option
+@force_option
+def undo(
+    steps: Sequence[str],
+    protect: Sequence[str],
+    source: str,
+    output: str,
+    workers: int | None,
+    force: bool,
+) -> None:
+    """Undo the same steps, in reverse. Here `bpe` needs no codes.
+
+    \b
+    mmtkit tokenize undo -s moses:de -s bpe -i output.bpe.de
+    """
+    check_text_output(output, force, source, *_step_files(steps))
+    pipeline = Pipeline([Bpe() if step == "bpe" else step for step in steps], protect)
+    lines = map_lines(partial(_join, pipeline), read_lines(source), workers)
+    write_lines(output, track(lines, "Joining", show=shows_progress(output)))
+
+
+@main.command("learn-bpe")
+@files_argument
+@click.option("--merges", type=click.IntRange(min=0), required=True, help="The most to learn.")
+@output_option
+@force_option
+def learn_bpe(files: Sequence[str], merges: int, output: str, force: bool) -> None:
+    """Learn BPE codes from files of words. Files in two languages give joint codes.
+
+    \b
+    mmtkit tokenize learn-bpe train.tok.en train.tok.de --merges 10000 -o codes
+    """
+    check_text_output(output, force, *files)
+    bpe = Bpe.learn(_all_lines(files), merges)
+    if merges and not bpe.merges:
+        raise InputError(
+            f"Too little text in {', '.join(files)} to learn from: no pair of letters occurs twice."
+        )
+    if len(bpe.merges) < merges:
+        logger.info("Learned %d merges: no further pair occurs twice.", len(bpe.merges))
+    bpe.save(output)
+
+
+@main.command("learn-sentencepiece")
+@files_argument
+@click.option("--size", type=click.IntRange(min=1), required=True, help="The most pieces.")
+@click.option("-o", "--output", required=True, metavar="MODEL")
+@force_option
+def learn_sentencepiece(files: Sequence[str], size: int, output: str, force: bool) -> None:
+    """Learn a SentencePiece unigram model from raw text.
+
+    \b
+    mmtkit tokenize learn-sentencepiece train.en train.ja --size 8000 -o pieces.model
+    """
+    check_text_output(output, force, *files)
+    SentencePiece.learn(_all_lines(files), size).save(output)
+
+
+def _join(pipeline: Pipeline, line: str) -> str:
+    return pipeline.join(words(line))
+
+
+def _step_files(steps: Sequence[str]) -> list[str]:
+    return [step.partition(":")[2] for step in steps]
+
+
+def _all_lines(files: Sequence[str]) -> Iterator[str]:
+    return track((line for file in files for line in read_lines(file)), "Reading")

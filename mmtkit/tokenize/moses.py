@@ -1,0 +1,89 @@
+"""Lower-casing, and the Moses normaliser and tokeniser through sacremoses."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from mmtkit.core.errors import InputError
+from mmtkit.core.text import base_language, words
+
+# sacremoses takes half a second to import, so each class imports it when it is made.
+
+GENERIC = "generic"
+
+_APOSTROPHE_IN_WORD = re.compile(r"(?<=\w)’(?=\w)")
+# Outside English, French and Italian, Moses splits off the apostrophe of "geht's", and would
+# join it again as a quotation mark.
+_SPLIT_CLITIC = re.compile(r"(?<=\w) ' (?=(?:s|n|t|ne|nen)\b)")
+# Spaces that the Moses detokeniser leaves: 5: 30, and / or, “so ”.
+_STRAY_SPACE = re.compile(r"(?<=\d:) (?=\d\d\b)|(?<=\w) (?=/ \w)|(?<=\w /) (?=\w)| (?=”)")
+
+
+def compose(text: str) -> str:
+    """Single spaces and composed accents: word tokenisers split off a combining mark."""
+    return unicodedata.normalize("NFC", " ".join(words(text)))
+
+
+def moses_languages() -> list[str]:
+    from sacremoses.corpus import NonbreakingPrefixes
+
+    return sorted({*NonbreakingPrefixes().available_langs.values(), "ja", "ko"})
+
+
+def _checked_language(code: str) -> str:
+    """sacremoses takes any code without a word, and then applies no language's rules."""
+    lang = base_language(code)
+    if lang != GENERIC and lang not in moses_languages():
+        raise InputError(
+            f"Moses has no rules for the language {code!r}. Use {GENERIC!r}, "
+            f"or one of: {', '.join(moses_languages())}."
+        )
+    return lang
+
+
+class Lower:
+    """Lower-case. `join` cannot bring the case back."""
+
+    def segment(self, text: str) -> list[str]:
+        return words(text.lower())
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return " ".join(tokens)
+
+
+class Normalize:
+    """Moses' punctuation normaliser: plain quotes, dashes and spacing. `join` leaves them so."""
+
+    def __init__(self, lang: str) -> None:
+        from sacremoses import MosesPunctNormalizer
+
+        self.lang = _checked_language(lang)
+        self._normalizer = MosesPunctNormalizer(self.lang)
+
+    def segment(self, text: str) -> list[str]:
+        return words(self._normalizer.normalize(compose(text)))
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return " ".join(tokens)
+
+
+class Moses:
+    """The Moses tokeniser. With `escape`, it writes `&apos;` and the like, as Multi30k has."""
+
+    def __init__(self, lang: str, *, escape: bool = False) -> None:
+        from sacremoses import MosesDetokenizer, MosesTokenizer
+
+        self.lang, self.escape = _checked_language(lang), escape
+        self._tokenizer = MosesTokenizer(self.lang)
+        self._detokenizer = MosesDetokenizer(self.lang)
+
+    def segment(self, text: str) -> list[str]:
+        text = _APOSTROPHE_IN_WORD.sub("'", compose(text))
+        return self._tokenizer.tokenize(text, escape=self.escape)
+
+    def join(self, tokens: Sequence[str]) -> str:
+        text = " ".join(tokens)
+        if self.escape:
+            text = self._detokenizer.unescape_xml(text)
+        text = _SPLIT_CLITIC.sub("'", text)
+        return _STRAY_SPACE.sub("", self._detokenizer.detokenize(text.split(), unescape=False))

@@ -1,0 +1,91 @@
+"""Segmenters in a row."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from mmtkit.core.errors import InputError
+from mmtkit.core.manifests import read_manifest, write_json
+from mmtkit.core.outputs import StrPath, already_exists, atomic_path
+from mmtkit.core.protocols import Segmenter
+from mmtkit.core.text import words
+from mmtkit.tokenize.bpe import Bpe
+from mmtkit.tokenize.sentence_piece import SentencePiece
+from mmtkit.tokenize.steps import load_step, parse_step, save_step
+
+FORMAT_VERSION = 1
+MANIFEST = "pipeline.json"
+
+
+class Pipeline:
+    """Apply steps in order, and undo them in reverse. With no step, split at spaces.
+
+    A step is a Segmenter or its name, such as `"moses:de"`. No step changes a `protected` token.
+    """
+
+    def __init__(self, steps: Iterable[Segmenter | str] = (), protected: Iterable[str] = ()):
+        self.steps: list[Segmenter] = []
+        tokens = list(protected)
+        for step in steps:
+            if isinstance(step, Pipeline):
+                self.steps += step.steps
+                tokens += step.protected
+            else:
+                self.steps.append(parse_step(step) if isinstance(step, str) else step)
+        self.protected = tuple(dict.fromkeys(tokens))
+        for token in self.protected:
+            if words(token) != [token]:
+                raise InputError(f"The protected token {token!r} is empty or holds a space.")
+        patterns = map(_token_pattern, sorted(self.protected, key=len, reverse=True))
+        self._protected_pattern = re.compile(f"({'|'.join(patterns)})")
+
+    def segment(self, text: str) -> list[str]:
+        tokens: list[str] = []
+        spans = self._protected_pattern.split(text) if self.protected else [text]
+        for position, span in enumerate(spans):
+            if position % 2 == 0:  # re.split puts the protected tokens at the odd positions
+                for step in self.steps:
+                    span = " ".join(step.segment(span))
+            tokens += words(span)
+        return tokens
+
+    def join(self, tokens: Sequence[str]) -> str:
+        text = " ".join(tokens)
+        for step in reversed(self.steps):
+            if self.protected and isinstance(step, Bpe | SentencePiece):
+                # These would glue a protected token to its neighbour.
+                runs = groupby(words(text), key=self.protected.__contains__)
+                text = " ".join(" ".join(run) if kept else step.join([*run]) for kept, run in runs)
+            else:
+                text = step.join(words(text))
+        return " ".join(words(text))
+
+    def save(self, folder: StrPath) -> None:
+        """Write a new folder that holds every file the steps need."""
+        if Path(folder).exists() and any(Path(folder).iterdir()):
+            raise already_exists(Path(folder))
+        with atomic_path(folder) as temporary:
+            temporary.mkdir()
+            steps = [save_step(step, temporary, n) for n, step in enumerate(self.steps, 1)]
+            write_json(
+                temporary / MANIFEST,
+                {"format_version": FORMAT_VERSION, "steps": steps, "protected": self.protected},
+            )
+
+    @classmethod
+    def load(cls, folder: StrPath, *, user_modules: Collection[str] = ()) -> Pipeline:
+        """Open a saved pipeline. Users' own steps are imported only from `user_modules`."""
+        manifest = read_manifest(Path(folder) / MANIFEST, "pipeline", FORMAT_VERSION)
+        steps = [load_step(entry, Path(folder), user_modules) for entry in manifest["steps"]]
+        return cls(steps, manifest["protected"])
+
+
+def _token_pattern(token: str) -> str:
+    """Match `token` beside punctuation or Japanese, but not inside a longer Latin word."""
+    letter = "[0-9A-Za-zÀ-ɏ]"
+    before = f"(?<!{letter})" if re.match(letter, token) else ""
+    after = f"(?!{letter})" if re.match(letter, token[-1]) else ""
+    return before + re.escape(token) + after
