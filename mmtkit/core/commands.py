@@ -76,3 +76,13 @@ workers_option = click.option(
     type=click.IntRange(min=1),
     help="Processes that segment a large file. Default: one for each core, up to 8.",
 )
+features_option = click.option(
+    "--features", "store", metavar="STORE", help="The image features, for a model that reads them."
+)
+user_module_option = click.option(
+    "--user-module",
+    "user_modules",
+    multiple=True,
+    metavar="MODULE",
+    help="A module that the model may import its own architecture or segmenter from.",
+)

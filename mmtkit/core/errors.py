@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_MAX_LISTED = 60
+
 
 class MmtkitError(Exception):
     """A failure whose message names the cause and the remedy."""
@@ -24,5 +26,6 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     choices = list(known)
     nearest = get_close_matches(name, choices, n=1)
-    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
+    listed = ", ".join(choices[:_MAX_LISTED]) + " and more" * (len(choices) > _MAX_LISTED)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {listed}."
     return InputError(f"Unknown {kind} {name!r}. {hint}")

@@ -1,0 +1,8 @@
+"""Pictures to vectors, and the store that holds them. Reading a store never imports torch."""
+
+from mmtkit.features.extraction import extract
+from mmtkit.features.extractors import Extractor
+from mmtkit.features.store import Store
+from mmtkit.features.writer import StoreWriter, write_store
+
+__all__ = ["Extractor", "Store", "StoreWriter", "extract", "write_store"]

@@ -1,0 +1,52 @@
+"""What an extractor is, the one that needs no weights, and all of them by name."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmtkit.core.errors import unknown_name
+from mmtkit.core.hardware import Precision
+from mmtkit.features.grids import pool_grid
+from mmtkit.features.pictures import Framing
+
+EXTRACTORS = ("pixels", "resnet50-res4f", "resnet50-avgpool", "timm:MODEL", "siglip")
+
+
+class Extractor(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def weights(self) -> str | None: ...
+
+    @property
+    def framing(self) -> Framing:
+        """How it wants its pictures, unless the user chooses otherwise."""
+
+    def __call__(self, pixels: NDArray[np.uint8], /) -> NDArray[np.floating]:
+        """(batch, size, size, 3) to (batch, height, width, dim); 1 by 1 for a pooled vector."""
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """A 4x4 grid. Each cell holds its own 2x2 colours in [0, 1], which makes 12 numbers."""
+
+    name: str = "pixels"
+    weights: str | None = None
+    framing: Framing = Framing(64, "squeeze", interpolation="box")
+
+    def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.floating]:
+        colours = pool_grid(pixels.astype(np.float32) / 255, 8)  # (batch, 8, 8, 3)
+        return colours.reshape(-1, 4, 2, 4, 2, 3).swapaxes(2, 3).reshape(-1, 4, 4, 12)
+
+
+def make_extractor(name: str, device: str, precision: Precision) -> Extractor:
+    if name == "pixels":
+        return Pixels()
+    if name not in EXTRACTORS and not name.startswith("timm:"):
+        raise unknown_name("extractor", name, EXTRACTORS)
+    from mmtkit.features.encoders import load_encoder  # imports torch
+
+    return load_encoder(name, device, precision)

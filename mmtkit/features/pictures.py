@@ -1,0 +1,127 @@
+"""Finding pictures in a folder, and reading each as upright RGB of one size."""
+
+import filecmp
+import io
+import os
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from mmtkit.core.errors import InputError
+from mmtkit.core.images import IMAGE_EXTENSIONS, ImageList, image_id
+from mmtkit.core.outputs import StrPath
+from mmtkit.core.text import is_blank
+
+Fit = Literal["crop", "squeeze", "pad"]
+
+MAX_PIXELS = 80_000_000  # below the size at which Pillow starts to warn
+WHITE = (255, 255, 255)
+
+
+class PictureFolder:
+    """The pictures under a folder, by id. Hidden files and other kinds of file do not count."""
+
+    def __init__(self, folder: StrPath) -> None:
+        self.folder = Path(folder)
+        if not self.folder.is_dir():
+            raise InputError(f"There is no image folder {folder}.")
+        self._files: dict[str, list[str]] = {}
+        for parent, folders, names in os.walk(self.folder, followlinks=True):
+            here = Path(parent)
+            above = {path.resolve() for path in [here, *here.parents]}  # a link may lead back up
+            folders[:] = [f for f in folders if f[0] != "." and (here / f).resolve() not in above]
+            prefix = here.relative_to(self.folder).as_posix()
+            for name in names:
+                if name[0] != "." and name.rpartition(".")[2].lower() in IMAGE_EXTENSIONS:
+                    self._files.setdefault(image_id(f"{prefix}/{name}"), []).append(f"{prefix}/{name}")
+
+    def __str__(self) -> str:
+        return f"the folder {self.folder}"
+
+    def __contains__(self, id_: object) -> bool:
+        return id_ in self._files
+
+    def path(self, id_: str) -> Path:
+        first, *others = (self.folder / name for name in sorted(self._files[id_]))
+        for other in others:
+            if not filecmp.cmp(first, other, shallow=False):
+                raise InputError(f"{first} and {other} share the id {id_!r}. Rename one of them.")
+        return first
+
+    def select(self, lists: dict[str, list[str]] | None) -> list[str]:
+        """The ids that the named `lists` give, each once; without lists, all."""
+        ids: Iterable[str] = sorted(self._files)
+        if lists is not None:
+            ids = {}
+            for list_name, names in lists.items():
+                images = ImageList(names, self, list_name)
+                rows = enumerate(names, 1)
+                ids |= dict.fromkeys(images.find(name, n) for n, name in rows if not is_blank(name))
+        if not (selected := list(ids)):
+            where = " or ".join(lists) if lists else self
+            raise InputError(f"No picture in {where}. Extensions: {', '.join(IMAGE_EXTENSIONS)}.")
+        for id_ in selected:
+            self.path(id_)
+        return selected
+
+
+def open_picture(content: bytes, name: StrPath) -> Image.Image:
+    """Decode a picture to its upright RGB form, on white."""
+    too_large = InputError(f"{name} has more than {MAX_PIXELS:,} pixels. Scale it down.")
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            picture: Image.Image = Image.open(io.BytesIO(content))
+        if picture.width * picture.height <= MAX_PIXELS:
+            picture.load()
+            return _to_rgb(ImageOps.exif_transpose(picture))
+    except Image.DecompressionBombError:
+        pass
+    except (OSError, SyntaxError, ValueError) as error:
+        reason = "unknown format" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise InputError(
+            f"{name} is not a whole picture ({reason}). Replace it and run the command again: "
+            "the work so far is kept."
+        ) from error
+    raise too_large
+
+
+def _to_rgb(picture: Image.Image) -> Image.Image:
+    if picture.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
+        grey = np.rint(np.asarray(picture) / 257).clip(0, 255)
+        picture = Image.fromarray(grey.astype(np.uint8))
+    if picture.has_transparency_data:
+        white = Image.new("RGBA", picture.size, WHITE)
+        picture = Image.alpha_composite(white, picture.convert("RGBA"))
+    return picture.convert("RGB")
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How a picture becomes a square of `size` pixels."""
+
+    size: int
+    fit: Fit
+    crop_share: float = 1.0  # how much of the short side a crop keeps
+    interpolation: str = "bilinear"
+
+    def __call__(self, picture: Image.Image) -> NDArray[np.uint8]:
+        """(size, size, 3)."""
+        square, method = (self.size, self.size), Image.Resampling[self.interpolation.upper()]
+        width, height = picture.size
+        if self.fit == "squeeze":
+            return np.asarray(picture.resize(square, method))
+        if self.fit == "crop":
+            side = min(width, height) * self.crop_share
+            left, top = (width - side) / 2, (height - side) / 2
+            return np.asarray(picture.resize(square, method, (left, top, left + side, top + side)))
+        width, height = (max(1, round(n * self.size / max(picture.size))) for n in picture.size)
+        canvas = Image.new("RGB", square, WHITE)
+        corner = ((self.size - width) // 2, (self.size - height) // 2)
+        canvas.paste(picture.resize((width, height), method), corner)
+        return np.asarray(canvas)

@@ -1,0 +1,44 @@
+"""A shard: a folder with the features of some images, which appears whole or not at all."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmtkit.core.errors import InputError
+from mmtkit.core.lines import write_lines
+from mmtkit.core.outputs import atomic_path
+
+# One row for each region: the regions of all the images, one image after another.
+REGION_ARRAYS = {"features": np.float16, "boxes": np.float32, "labels": np.int32}
+
+
+def shard_path(store: Path, number: int) -> Path:
+    return store / f"shard-{number:05d}"
+
+
+def write_shard(path: Path, ids: Sequence[str], arrays: Mapping[str, NDArray]) -> None:
+    with atomic_path(path) as folder:
+        folder.mkdir()
+        write_lines(folder / "ids.txt", ids)
+        for name, array in arrays.items():
+            np.save(folder / f"{name}.npy", array, allow_pickle=False)
+
+
+def read_ids(shard: Path) -> list[str]:
+    try:
+        return (shard / "ids.txt").read_bytes().decode().split("\n")[:-1]
+    except (FileNotFoundError, ValueError) as error:
+        raise _damaged(shard / "ids.txt") from error
+
+
+def map_array(shard: Path, name: str) -> NDArray:
+    try:
+        return np.load(shard / f"{name}.npy", mmap_mode="r", allow_pickle=False)
+    except (FileNotFoundError, ValueError, EOFError) as error:
+        raise _damaged(shard / f"{name}.npy") from error
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is missing or damaged. Copy the whole store again.")

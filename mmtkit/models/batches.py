@@ -1,0 +1,71 @@
+"""From token ids and image ids to the tensors that a network reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mmtkit.core.images import ImageBatch
+from mmtkit.core.protocols import FeatureStore
+from mmtkit.models.networks.base import Batch, Images
+from mmtkit.models.vocabulary import END, PAD
+
+Ids = Sequence[int] | NDArray[np.integer]
+
+
+def pad(sentences: Sequence[Ids], device: torch.device) -> Tensor:
+    """(batch, longest + 1): each sentence, then END, then padding."""
+    rows = np.full((len(sentences), max(map(len, sentences)) + 1), PAD, dtype=np.int64)
+    for row, ids in zip(rows, sentences, strict=True):
+        row[: len(ids)] = ids
+        row[len(ids)] = END
+    return torch.from_numpy(rows).to(device)
+
+
+def to_tensors(images: ImageBatch, device: torch.device) -> Images:
+    boxes = images.boxes
+    if boxes is None:  # regions of unknown place stand for the whole picture
+        boxes = np.tile(np.array([0, 0, 1, 1], dtype=np.float32), (*images.padding.shape, 1))
+    return Images(
+        features=torch.tensor(images.features, device=device).float(),
+        padding=torch.tensor(images.padding, device=device),
+        boxes=torch.tensor(boxes, device=device).float(),
+    )
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Sentences as ids, with their targets and image ids where there are any."""
+
+    sources: Sequence[Ids]
+    targets: Sequence[Ids] | None = None
+    image_ids: Sequence[str] | None = None
+    store: FeatureStore | None = None
+
+    def batch(self, rows: Ids, device: torch.device) -> Batch:
+        target = images = None
+        if self.targets is not None:
+            target = pad([self.targets[row] for row in rows], device)
+        if self.store is not None and self.image_ids is not None:
+            images = to_tensors(self.store.batch([self.image_ids[row] for row in rows]), device)
+        return Batch(pad([self.sources[row] for row in rows], device), target, images)
+
+
+def cut_batches(
+    order: NDArray[np.integer],
+    lengths: NDArray[np.integer],
+    max_tokens: int,
+    max_sentences: int | None = None,
+) -> list[NDArray[np.integer]]:
+    """Cut rows, in `order` of rising length, into batches of at most `max_tokens` once padded."""
+    batches, start = [], 0
+    while start < len(order):
+        longest = lengths[order[start : start + (max_sentences or max_tokens)]]
+        padded = longest.astype(np.int64) * np.arange(1, len(longest) + 1)
+        size = max(1, int(np.searchsorted(padded, max_tokens, side="right")))
+        batches.append(order[start : start + size])
+        start += size
+    return batches

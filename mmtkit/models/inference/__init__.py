@@ -1,0 +1,1 @@
+"""One search for every decoder, and the model that users call."""

@@ -1,0 +1,101 @@
+"""Batched beam search."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from pydantic import Field, NonNegativeFloat
+from torch import Tensor
+
+from mmtkit.models.networks.base import DecoderState
+from mmtkit.models.settings import Settings
+from mmtkit.models.vocabulary import END, MARKERS, START
+
+MAX_BEAM = 1000
+
+_NEVER_WRITTEN = [marker for marker in range(MARKERS) if marker != END]
+
+
+class SearchSettings(Settings):
+    beam: int = Field(5, ge=1, le=MAX_BEAM)
+    length_penalty: NonNegativeFloat = 1.0  # a score is log-probability / length ** this
+
+
+class Hypothesis(NamedTuple):
+    tokens: list[int]  # without END
+    score: float
+
+
+def beam_search(
+    step: Callable[[Tensor], Tensor],
+    state: DecoderState,
+    max_lengths: Tensor,
+    settings: SearchSettings,
+    nbest: int = 1,
+    silent: Sequence[int] = (),
+) -> list[list[Hypothesis]]:
+    """The `nbest` best hypotheses of each sentence, best first.
+
+    `step` maps the (sentences, beams) last tokens to (sentences, beams, vocabulary)
+    log-probabilities, and advances `state`. A hypothesis has from 1 to its sentence's
+    `max_lengths` tokens, and does not end in one of `silent`, which are tokens with no text.
+
+    A sentence is done only when no live hypothesis could still beat its finished ones, so a short
+    one that ends first does not cut off a better, longer one. With a beam of 1 this is greedy search.
+    """
+    device, count, penalty = max_lengths.device, len(max_lengths), settings.length_penalty
+    finished: list[list[Hypothesis]] = [[] for _ in range(count)]
+    sentences = torch.arange(count, device=device)  # those still searched
+    to_beat = torch.full((count,), -torch.inf, device=device)
+    scores = torch.zeros(count, 1, device=device)  # (sentences, beams)
+    tokens = torch.full((count, 1, 1), START, device=device)  # (sentences, beams, length + 1)
+    cannot_end = torch.tensor([START, *silent], device=device)
+
+    for length in range(int(max_lengths.max()) + 1):
+        log_probs = step(tokens[..., -1])
+        ends = log_probs[..., END].masked_fill(torch.isin(tokens[..., -1], cannot_end), -torch.inf)
+        log_probs[..., _NEVER_WRITTEN] = -torch.inf
+        log_probs[(length + 1 == max_lengths).nonzero()[:, :1], :, list(silent)] = -torch.inf
+        log_probs[(length == max_lengths).nonzero()[:, 0]] = -torch.inf
+        log_probs[..., END] = ends
+        top_scores, top_beams, top_tokens = _best_continuations(scores, log_probs, settings.beam)
+
+        ending = (top_tokens == END) & (top_scores > -torch.inf)
+        ending[:, settings.beam :] = False
+        rows, ranks = ending.nonzero().unbind(1)
+        for row, sentence, ids, score in zip(
+            rows.tolist(),
+            sentences[rows].tolist(),
+            tokens[rows, top_beams[rows, ranks], 1:].tolist(),
+            (top_scores[rows, ranks] / (length + 1) ** penalty).tolist(),
+            strict=True,
+        ):
+            best = sorted([*finished[sentence], Hypothesis(ids, score)], key=lambda h: -h.score)
+            finished[sentence] = best[:nbest]
+            if len(best) >= nbest:
+                to_beat[row] = torch.inf if settings.beam == 1 else best[nbest - 1].score
+
+        live_scores = top_scores.masked_fill(top_tokens == END, -torch.inf)
+        scores, ranks = live_scores.topk(min(settings.beam, live_scores.size(1)))
+        # A log-probability only falls, so the best that one can become is at the greatest length.
+        going = (scores[:, 0] / (max_lengths + 1) ** penalty > to_beat).nonzero()[:, 0]
+        if not len(going):
+            break
+        beams = top_beams.gather(1, ranks)[going]  # (sentences, beams)
+        hypotheses = (going[:, None] * tokens.size(1) + beams).flatten()
+        state.reorder(hypotheses, None if len(going) == len(sentences) else going)
+        new_tokens = top_tokens.gather(1, ranks)[going, :, None]
+        tokens = torch.cat([tokens[going[:, None], beams], new_tokens], -1)
+        sentences, scores = sentences[going], scores[going]
+        to_beat, max_lengths = to_beat[going], max_lengths[going]
+    return finished
+
+
+def _best_continuations(
+    scores: Tensor, log_probs: Tensor, beam: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The score, beam and token of the best 2 * beam: at most half of them can be END."""
+    vocabulary = log_probs.size(-1)
+    totals = log_probs.add_(scores[..., None]).flatten(1)  # (sentences, beams * vocabulary)
+    best, places = totals.topk(min(2 * beam, totals.size(1)))
+    return best, places // vocabulary, places % vocabulary

@@ -1,0 +1,54 @@
+"""Files of any size through a model, a block of lines at a time."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice, repeat
+
+from mmtkit.core.images import ImageList
+from mmtkit.core.lines import aligned_length, chunks, count_lines, display_name, read_lines, spooled
+from mmtkit.core.text import is_blank
+from mmtkit.models.inference.translator import Model
+
+BLOCK = 1000  # lines: enough to sort into batches of like length
+
+
+@dataclass(frozen=True)
+class CheckedInput:
+    """Aligned lines that the model is known to accept, as many as the sources have."""
+
+    lines: int
+    rows: Iterable[tuple[str, str, str]]
+
+    def blocks(self) -> Iterator[tuple[list[str], list[str], list[str]]]:
+        """Sources, targets and image ids; blank where there are none."""
+        for block in chunks(self.rows, BLOCK):
+            sources, targets, image_ids = map(list, zip(*block, strict=True))
+            yield sources, targets, image_ids
+
+
+@contextmanager
+def checked_input(
+    model: Model, source: str, *, targets: str | None = None, images: str | None = None
+) -> Iterator[CheckedInput]:
+    """Check whole files before the first line is worked on. Any of them may be a pipe."""
+    store = model.require_store(images is not None) if model.uses_images else None
+    with ExitStack() as stack:
+        paths = dict.fromkeys(filter(None, [source, targets, images]))
+        files = {path: stack.enter_context(spooled(read_lines(path))) for path in paths}
+        aligned_length({display_name(path): lines for path, lines in files.items()})
+        model.check_lengths(files[source], display_name(source))
+        if targets:
+            model.check_lengths(files[targets], display_name(targets), target=True)
+        total = count_lines(files[source]).total
+
+        def column(path: str | None) -> Iterator[str]:
+            return islice(chain(files[path] if path else (), repeat("")), total)
+
+        image_ids: Iterable[str] = column(None)
+        if store is not None and images:
+            names = ImageList(files[images], store, display_name(images))
+            rows = enumerate(zip(column(source), column(images), strict=True), 1)
+            found = ("" if is_blank(text) else names.find(name, n) for n, (text, name) in rows)
+            image_ids = stack.enter_context(spooled(found))
+        yield CheckedInput(total, zip(column(source), column(targets), image_ids, strict=True))

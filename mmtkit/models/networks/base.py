@@ -1,0 +1,125 @@
+"""What the trainer and the search ask of a network."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Protocol
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mmtkit.models.settings import Settings
+from mmtkit.models.vocabulary import START
+
+Rate = Annotated[float, Field(ge=0, lt=1)]
+
+
+class NetworkSettings(Settings):
+    dropout: Rate = 0.1
+
+    @property
+    def max_positions(self) -> int | None:
+        """The longest sequence, where the network has a limit."""
+        return None
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What the data decides about a network."""
+
+    source_vocabulary: int
+    target_vocabulary: int
+    joint_vocabulary: bool
+    image_dim: int = 0
+
+
+@dataclass(frozen=True)
+class Images:
+    features: Tensor  # (batch, regions, image_dim)
+    padding: Tensor  # (batch, regions), true where an image has no such region
+    boxes: Tensor  # (batch, regions, 4)
+
+    def pooled(self) -> Tensor:
+        """(batch, image_dim): the mean of each image's regions."""
+        total = self.features.masked_fill(self.padding[..., None], 0).sum(1)
+        return total / (~self.padding).sum(1, keepdim=True)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Each sentence is its tokens, then END, then padding."""
+
+    source: Tensor  # (batch, src_len)
+    target: Tensor | None = None  # (batch, tgt_len)
+    images: Images | None = None
+
+    def require_images(self) -> Images:
+        if self.images is None:
+            raise ValueError("This network reads images, and the batch has none.")
+        return self.images
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What the decoder attends to, and how the image went into it."""
+
+    states: Tensor  # (batch, length, dim)
+    padding: Tensor  # (batch, length)
+    gate: Tensor | None = None  # (batch, src_len, dim)
+    attention: Tensor | None = None  # (batch, src_len, regions)
+
+
+class DecoderState(Protocol):
+    """What a decoder remembers about (sentences, beams) hypotheses."""
+
+    def reorder(self, hypotheses: Tensor, sentences: Tensor | None) -> None:
+        """Go on with `hypotheses`, which index the flattened (sentences * beams) of the last step.
+
+        `sentences` indexes those that are still unfinished, or is None if all are.
+        """
+
+
+class Network(nn.Module, ABC):
+    """An encoder and a decoder. A subclass is built as `cls(settings, sizes)`."""
+
+    settings_class: ClassVar[type[NetworkSettings]] = NetworkSettings
+    uses_images: ClassVar[bool] = False
+    default_preset: ClassVar[str] = "default"
+
+    def __init__(self, settings: Any, sizes: Sizes) -> None:
+        super().__init__()
+        self.settings, self.sizes = settings, sizes
+
+    @abstractmethod
+    def encode(self, batch: Batch) -> Memory: ...
+
+    @abstractmethod
+    def decode(self, previous: Tensor, memory: Memory) -> Tensor:
+        """The teacher-forced pass: (batch, tgt_len) tokens to (batch, tgt_len, dim) states."""
+
+    @abstractmethod
+    def start(self, memory: Memory) -> DecoderState: ...
+
+    @abstractmethod
+    def step(self, tokens: Tensor, state: Any) -> Tensor:
+        """(sentences, beams) tokens to (sentences, beams, dim) states. Advances `state`."""
+
+    @abstractmethod
+    def output_layer(self) -> tuple[Tensor, Tensor | None]:
+        """Its (vocabulary, dim) weight and its bias, so that callers can apply it in pieces."""
+
+    def extra_loss(self, batch: Batch, memory: Memory) -> Tensor | None:
+        """A term to add to the mean loss for each token."""
+        return None
+
+    def teacher_forced(self, target: Tensor, memory: Memory) -> Tensor:
+        """(batch, tgt_len, dim): the states that predict each token of `target`."""
+        return self.decode(F.pad(target[:, :-1], (1, 0), value=START), memory)
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return F.linear(hidden, *self.output_layer())
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device

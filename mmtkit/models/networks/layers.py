@@ -1,0 +1,159 @@
+"""The Transformer's settings, embeddings and layers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import torch
+from pydantic import PositiveFloat, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from mmtkit.models.networks.attention import Attention, KeyValues
+from mmtkit.models.networks.base import NetworkSettings, Rate
+from mmtkit.models.networks.dropout import Dropout
+
+
+class TransformerSettings(NetworkSettings):
+    """The defaults are Transformer-Tiny's sizes, with the norms first and no biases."""
+
+    dim: PositiveInt = 128
+    feed_forward_dim: PositiveInt = 256
+    heads: PositiveInt = 4
+    encoder_layers: PositiveInt = 4
+    decoder_layers: PositiveInt = 4
+    norm: Literal["pre", "post"] = "pre"
+    norm_epsilon: PositiveFloat = 1e-5
+    activation: Literal["relu", "gelu"] = "relu"
+    bias: bool = False
+    attention_dropout: Rate = 0.0
+    positions: Literal["sinusoidal", "learned"] = "sinusoidal"
+    learned_positions: PositiveInt = 512
+    language_embeddings: bool = False
+    scale_embeddings: bool = True
+    embedding_norm: bool = False
+    tie_output: bool = True
+    output_bias: bool = False
+
+    @property
+    def max_positions(self) -> int | None:
+        return self.learned_positions if self.positions == "learned" else None
+
+    @model_validator(mode="after")
+    def _heads_divide_dim(self) -> Self:
+        if self.dim % self.heads or self.dim % 2:
+            raise ValueError(f"dim ({self.dim}) must be even and a multiple of heads ({self.heads})")
+        return self
+
+
+def embedding_table(rows: int, dim: int) -> nn.Embedding:
+    table = nn.Embedding(rows, dim)
+    nn.init.normal_(table.weight, std=dim**-0.5)
+    return table
+
+
+def sinusoids(positions: Tensor, dim: int) -> Tensor:
+    """(length,) positions to (length, dim)."""
+    rates = torch.exp(torch.arange(0, dim, 2, device=positions.device) * -math.log(10_000) / dim)
+    angles = positions[:, None] * rates
+    return torch.cat([angles.sin(), angles.cos()], -1)
+
+
+class InputEmbedding(nn.Module):
+    """Adds position and language to the token vectors of one side."""
+
+    def __init__(self, settings: TransformerSettings) -> None:
+        super().__init__()
+        dim = settings.dim
+        self.scale = math.sqrt(dim) if settings.scale_embeddings else 1.0
+        learned = settings.positions == "learned"
+        self.positions = embedding_table(settings.learned_positions, dim) if learned else None
+        self.language = embedding_table(1, dim) if settings.language_embeddings else None
+        self.norm = layer_norm(settings) if settings.embedding_norm else nn.Identity()
+        self.dropout = Dropout(settings.dropout)
+
+    def forward(self, vectors: Tensor, first_position: int = 0) -> Tensor:
+        _, length, dim = vectors.shape
+        positions = torch.arange(first_position, first_position + length, device=vectors.device)
+        place = sinusoids(positions, dim) if self.positions is None else self.positions(positions)
+        if self.language is not None:
+            place = place + self.language.weight
+        return self.dropout(self.norm(place.add(vectors, alpha=self.scale)))
+
+
+def layer_norm(settings: TransformerSettings) -> nn.LayerNorm:
+    return nn.LayerNorm(settings.dim, settings.norm_epsilon)
+
+
+class Residual(nn.Module):
+    """A skip connection around a block, with the norm before the block or after the sum."""
+
+    def __init__(self, settings: TransformerSettings) -> None:
+        super().__init__()
+        self.norm_first = settings.norm == "pre"
+        self.norm = layer_norm(settings)
+        self.dropout = Dropout(settings.dropout)
+
+    def forward(self, x: Tensor, block: Callable[[Tensor], Tensor]) -> Tensor:
+        if self.norm_first:
+            return x + self.dropout(block(self.norm(x)))
+        return self.norm(x + self.dropout(block(x)))
+
+
+def _attention(settings: TransformerSettings) -> Attention:
+    return Attention(
+        settings.dim, settings.heads, bias=settings.bias, dropout=settings.attention_dropout
+    )
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, settings: TransformerSettings) -> None:
+        super().__init__()
+        self.self_attention = _attention(settings)
+        self.self_residual = Residual(settings)
+        self.feed_forward = nn.Sequential(
+            nn.Linear(settings.dim, settings.feed_forward_dim, settings.bias),
+            nn.ReLU() if settings.activation == "relu" else nn.GELU(),
+            nn.Linear(settings.feed_forward_dim, settings.dim, settings.bias),
+        )
+        self.feed_forward_residual = Residual(settings)
+
+    def forward(self, x: Tensor, bias: Tensor) -> Tensor:
+        attention = self.self_attention
+        x = self.self_residual(x, lambda x: attention(x, attention.project(x), bias))
+        return self.feed_forward_residual(x, self.feed_forward)
+
+
+@dataclass
+class LayerCache:
+    memory: KeyValues  # one row for each sentence, which its beams share
+    past: KeyValues | None = None  # one row for each hypothesis
+
+
+class DecoderLayer(EncoderLayer):
+    """An encoder layer, with attention to the memory between its two blocks."""
+
+    def __init__(self, settings: TransformerSettings) -> None:
+        super().__init__(settings)
+        self.cross_attention = _attention(settings)
+        self.cross_residual = Residual(settings)
+
+    def forward(  # type: ignore[override]
+        self,
+        x: Tensor,  # (sentences * beams, length, dim)
+        cache: LayerCache,
+        self_bias: Tensor | None,
+        memory_bias: Tensor,
+    ) -> Tensor:
+        def attend_to_past(x: Tensor) -> Tensor:
+            new = self.self_attention.project(x)
+            cache.past = new if cache.past is None else cache.past.followed_by(new)
+            return self.self_attention(x, cache.past, self_bias)
+
+        def attend_to_memory(x: Tensor) -> Tensor:
+            queries = x.view(len(memory_bias), -1, x.size(-1))  # (sentences, beams * length, dim)
+            return self.cross_attention(queries, cache.memory, memory_bias).view_as(x)
+
+        x = self.self_residual(x, attend_to_past)
+        x = self.cross_residual(x, attend_to_memory)
+        return self.feed_forward_residual(x, self.feed_forward)

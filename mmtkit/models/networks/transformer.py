@@ -1,0 +1,93 @@
+"""The one Transformer. A fusion is a subclass that overrides `encode`."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from mmtkit.models.networks.attention import causal_bias, padding_bias
+from mmtkit.models.networks.base import Batch, Memory, Network, Sizes
+from mmtkit.models.networks.layers import (
+    DecoderLayer,
+    EncoderLayer,
+    InputEmbedding,
+    LayerCache,
+    TransformerSettings,
+    embedding_table,
+    layer_norm,
+)
+from mmtkit.models.vocabulary import PAD
+
+
+@dataclass
+class TransformerState:
+    caches: list[LayerCache]
+    memory_bias: Tensor  # (sentences, 1, 1, length)
+    position: int = 0
+
+    def reorder(self, hypotheses: Tensor, sentences: Tensor | None) -> None:
+        if sentences is not None:
+            self.memory_bias = self.memory_bias[sentences]
+        for cache in self.caches:
+            if cache.past is not None:
+                cache.past = cache.past.select(hypotheses)
+            if sentences is not None:
+                cache.memory = cache.memory.select(sentences)
+
+
+class Transformer(Network):
+    settings_class = TransformerSettings
+
+    def __init__(self, settings: TransformerSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        dim, vocabulary = settings.dim, sizes.target_vocabulary
+        self.target_tokens = embedding_table(vocabulary, dim)
+        # None where the target's table serves: each tensor then has one name in a saved model.
+        self.source_tokens = (
+            None if sizes.joint_vocabulary else embedding_table(sizes.source_vocabulary, dim)
+        )
+        self.output_tokens = None if settings.tie_output else embedding_table(vocabulary, dim)
+        self.output_bias = nn.Parameter(torch.zeros(vocabulary)) if settings.output_bias else None
+        self.source_input = InputEmbedding(settings)
+        self.target_input = InputEmbedding(settings)
+        self.encoder = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.encoder_layers))
+        self.decoder = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.decoder_layers))
+        self.encoder_norm = layer_norm(settings) if settings.norm == "pre" else nn.Identity()
+        self.decoder_norm = layer_norm(settings) if settings.norm == "pre" else nn.Identity()
+
+    def embed_source(self, source: Tensor) -> Tensor:
+        return self.source_input((self.source_tokens or self.target_tokens)(source))
+
+    def run_encoder(self, x: Tensor, padding: Tensor) -> Memory:
+        bias = padding_bias(padding)
+        for layer in self.encoder:
+            x = layer(x, bias)
+        return Memory(self.encoder_norm(x), padding)
+
+    def encode(self, batch: Batch) -> Memory:
+        return self.run_encoder(self.embed_source(batch.source), batch.source == PAD)
+
+    def decode(self, previous: Tensor, memory: Memory) -> Tensor:
+        # Padding comes last, so the causal mask already hides it from every real token.
+        bias = causal_bias(previous.size(1), previous.device)
+        return self._run_decoder(previous, self.start(memory), bias)
+
+    def start(self, memory: Memory) -> TransformerState:
+        caches = [
+            LayerCache(layer.cross_attention.project(memory.states))  # type: ignore[union-attr]
+            for layer in self.decoder
+        ]
+        return TransformerState(caches, padding_bias(memory.padding))
+
+    def step(self, tokens: Tensor, state: TransformerState) -> Tensor:
+        return self._run_decoder(tokens.reshape(-1, 1), state, None).view(*tokens.shape, -1)
+
+    def _run_decoder(self, tokens: Tensor, state: TransformerState, bias: Tensor | None) -> Tensor:
+        x = self.target_input(self.target_tokens(tokens), state.position)
+        state.position += tokens.size(1)
+        for layer, cache in zip(self.decoder, state.caches, strict=True):
+            x = layer(x, cache, bias, state.memory_bias)
+        return self.decoder_norm(x)
+
+    def output_layer(self) -> tuple[Tensor, Tensor | None]:
+        return (self.output_tokens or self.target_tokens).weight, self.output_bias

@@ -1,0 +1,122 @@
+"""All the settings of a training, from a preset, a TOML file and single overrides."""
+
+import json
+import math
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from mmtkit.core.errors import InputError, unknown_name
+from mmtkit.core.lines import read_lines
+from mmtkit.core.outputs import StrPath
+from mmtkit.models.inference.search import SearchSettings
+from mmtkit.models.networks import ARCHITECTURES, Network, NetworkSettings
+from mmtkit.models.settings import Settings
+from mmtkit.models.training.settings import TrainingSettings
+
+PRESETS = Path(__file__).parent / "presets"
+
+
+class TextSettings(Settings):
+    merges: NonNegativeInt  # of a learned BPE; 0 keeps words whole
+    joint_bpe: bool = True
+    joint_vocabulary: bool = True
+    max_length: PositiveInt = 250  # training drops pairs with more tokens on a side
+
+
+@dataclass(frozen=True)
+class Recipe:
+    text: TextSettings
+    model: NetworkSettings
+    training: TrainingSettings
+    search: SearchSettings
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: section.model_dump(mode="json") for name, section in vars(self).items()}
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"  [{section}] " + " ".join(f"{k}={json.dumps(v)}" for k, v in values.items())
+            for section, values in self.to_dict().items()
+        )
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.toml"))
+
+
+def read_toml(path: StrPath) -> dict[str, Any]:
+    try:
+        return tomllib.loads("\n".join(read_lines(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """`KEY=VALUE`, where the value is TOML, or else a bare word."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, such as model.dropout=0.3, and not {text!r}.")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), value.strip()
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested tables as `section.key` and value."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def resolve_recipe(
+    network_class: type[Network],
+    pairs: int,
+    preset: str | None = None,
+    config: StrPath | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Recipe:
+    """The recipe for a corpus of so many `pairs`. Later arguments override earlier ones."""
+    classes: dict[str, type[Settings]] = {
+        "text": TextSettings,
+        "model": network_class.settings_class,
+        "training": TrainingSettings,
+        "search": SearchSettings,
+    }
+    known = [f"{section}.{key}" for section, cls in classes.items() for key in cls.model_fields]
+    values: dict[str, dict[str, Any]] = {section: {} for section in classes}
+    layers = _preset_layers(preset or network_class.default_preset, network_class, pairs)
+    for layer in [*layers, read_toml(config) if config else {}, overrides or {}]:
+        for name, value in flatten(layer):
+            section, key = _full_name(name, known).split(".")
+            values[section][key] = value
+    sections: dict[str, Any] = {name: cls.parse(values[name], name) for name, cls in classes.items()}
+    return Recipe(**sections)
+
+
+def _preset_layers(name: str, network_class: type[Network], pairs: int) -> list[dict[str, Any]]:
+    """A preset's general part, its part for this corpus size, and those for this architecture."""
+    if name not in preset_names():
+        raise unknown_name("preset", name, preset_names())
+    preset = read_toml(PRESETS / f"{name}.toml")
+    sizes, by_architecture = preset.pop("size", [{}]), preset.pop("arch", {})
+    size = next(size for size in sizes if pairs <= size.pop("up_to_pairs", math.inf))
+    own = [part for arch, part in by_architecture.items() if issubclass(network_class, ARCHITECTURES[arch])]
+    return [preset, size, *own]
+
+
+def _full_name(name: str, known: list[str]) -> str:
+    """A key may leave out its section where only one section has it."""
+    matches = [full for full in known if name in (full, full.partition(".")[2])]
+    if len(matches) > 1:
+        raise InputError(f"The setting {name!r} is ambiguous. Write {' or '.join(matches)}.")
+    if not matches:
+        raise unknown_name("setting", name, known if "." in name else [k.partition(".")[2] for k in known])
+    return matches[0]

@@ -1,0 +1,106 @@
+"""A parallel corpus as flat arrays of token ids."""
+
+import hashlib
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from mmtkit.models.batches import Examples, cut_batches
+from mmtkit.models.networks import Batch
+from mmtkit.models.vocabulary import Vocabulary
+
+
+
+class TokenArray(Sequence[NDArray[np.int32]]):
+    """Many sentences in one array, so that millions fit in memory."""
+
+    def __init__(self, ids: NDArray[np.int32], lengths: NDArray[np.integer]) -> None:
+        self.ids, self.lengths = ids, lengths
+        self._ends = np.cumsum(lengths, dtype=np.int64)
+
+    @classmethod
+    def of(cls, sentences: Iterable[Sequence[int]]) -> "TokenArray":
+        ids, lengths = array("i"), array("i")
+        for sentence in sentences:
+            ids.extend(sentence)
+            lengths.append(len(sentence))
+        return cls(np.asarray(ids, dtype=np.int32), np.asarray(lengths, dtype=np.int32))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self.ids[self._ends[row] - self.lengths[row] : self._ends[row]]
+
+    def where(self, keep: NDArray[np.bool_]) -> "TokenArray":
+        return TokenArray(self.ids[np.repeat(keep, self.lengths)], self.lengths[keep])
+
+
+@dataclass
+class NumberedText:
+    """One side of a corpus, with its tokens numbered as they came, before any vocabulary."""
+
+    tokens: list[str]
+    sentences: TokenArray
+
+    @classmethod
+    def of(cls, lines: Iterable[str]) -> "NumberedText":
+        numbers: dict[str, int] = {}
+        sentences = TokenArray.of(
+            [numbers.setdefault(token, len(numbers)) for token in line.split()] for line in lines
+        )
+        return cls(list(numbers), sentences)
+
+    def counts(self) -> NDArray[np.int64]:
+        return np.bincount(self.sentences.ids, minlength=len(self.tokens))
+
+    def encoded(self, vocabulary: Vocabulary) -> TokenArray:
+        ids = np.array(vocabulary.encode(self.tokens), dtype=np.int32)
+        return TokenArray(ids[self.sentences.ids], self.sentences.lengths)
+
+
+def build_vocabulary(texts: Iterable[NumberedText], protected: Iterable[str]) -> Vocabulary:
+    """Every token of the texts, the most frequent first."""
+    counts = dict.fromkeys(protected, 0)
+    for token, count in chain(*(zip(t.tokens, t.counts().tolist(), strict=True) for t in texts)):
+        if count:
+            counts[token] = counts.get(token, 0) + count
+    return Vocabulary(sorted(counts, key=lambda token: (-counts[token], token)))
+
+
+class ParallelData:
+    """Pairs in batches of similar length, so that little is padding."""
+
+    def __init__(self, examples: Examples, batch_tokens: int) -> None:
+        assert isinstance(examples.sources, TokenArray)
+        assert isinstance(examples.targets, TokenArray)
+        self.examples, self.batch_tokens = examples, batch_tokens
+        self.sources, self.targets = examples.sources, examples.targets
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def epoch(self, rng: np.random.Generator) -> list[NDArray[np.integer]]:
+        longest = np.maximum(self.sources.lengths, self.targets.lengths) + 1  # with END
+        lean = self.targets.lengths - self.sources.lengths
+        order = np.lexsort((rng.permutation(len(self)), lean, longest))
+        batches = cut_batches(order, longest, self.batch_tokens)
+        return [batches[index] for index in rng.permutation(len(batches))]
+
+    def batch(self, rows: NDArray[np.integer], device: torch.device) -> Batch:
+        return self.examples.batch(rows, device)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for side in (self.sources, self.targets):
+            digest.update(side.ids.data)
+            digest.update(side.lengths.data)
+        for image_id in self.examples.image_ids or ():
+            digest.update(image_id.encode() + b"\n")
+        return digest.hexdigest()

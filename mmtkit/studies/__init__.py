@@ -1,0 +1,1 @@
+"""Whole experiments, assembled from the public API."""
