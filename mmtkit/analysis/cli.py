@@ -52,7 +52,9 @@ def score(
         name: _metric(name, lang, tokenized, lowercase, protocol).corpus(*texts) for name in metrics
     }
     if as_json:
-        click.echo(to_json({n: {"score": s.score, "signature": s.signature} for n, s in scores.items()}))
+        click.echo(
+            to_json({n: {"score": s.score, "signature": s.signature} for n, s in scores.items()})
+        )
     else:
         click.echo("\n".join(map(str, scores.values())))
 
@@ -62,4 +64,6 @@ def _metric(name: str, lang: str, tokenized: bool, lowercase: bool, protocol: st
         return make_metric(name, lang, tokenized=tokenized, lowercase=lowercase)
     if tokenized:
         raise click.UsageError("--protocol takes raw text, so it cannot go with --tokenized.")
-    return Segmented(make_metric(name, lang, tokenized=True), Pipeline(multi30k_steps(lang)), protocol)
+    return Segmented(
+        make_metric(name, lang, tokenized=True), Pipeline(multi30k_steps(lang)), protocol
+    )

@@ -73,7 +73,9 @@ class Segmented:
         ]
 
 
-def make_metric(name: str, lang: str, *, tokenized: bool = False, lowercase: bool = False) -> Metric:
+def make_metric(
+    name: str, lang: str, *, tokenized: bool = False, lowercase: bool = False
+) -> Metric:
     if name == "bleu":
         return Bleu(lang, tokenized=tokenized, lowercase=lowercase)
     if name == "chrf":

@@ -26,7 +26,9 @@ def check_hypotheses(hypotheses: Sequence[str], references: Sequence[Sequence[st
     if not len(hypotheses):
         raise InputError("There is nothing to score: the input is empty.")
     if not all(isinstance(lines[0], str) for lines in references):
-        raise InputError("Pass each set of references as an argument of its own: corpus(h, r1, r2).")
+        raise InputError(
+            "Pass each set of references as an argument of its own: corpus(h, r1, r2)."
+        )
     for mark, (pattern, step) in _SUBWORD_MARKS.items():
         line = next((n for n, text in enumerate(hypotheses, 1) if pattern.search(text)), None)
         if line and not any(pattern.search(text) for lines in references for text in lines):

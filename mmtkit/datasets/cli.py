@@ -23,5 +23,7 @@ def scenes(folder: str, seed: int, **sizes: int) -> None:
     \b
     mmtkit datasets scenes data --train 500
     """
-    for corpus in make_scenes(folder, {split: sizes[split] for split in SPLITS}, seed=seed).values():
+    for corpus in make_scenes(
+        folder, {split: sizes[split] for split in SPLITS}, seed=seed
+    ).values():
         click.echo(f"{corpus.name}: {len(corpus)} generated scenes")

@@ -63,7 +63,9 @@ def extract(
     folder = PictureFolder(image_dir)
     ids = folder.select(lists or None)
 
-    model = make_extractor(extractor, device, precision) if isinstance(extractor, str) else extractor
+    model = (
+        make_extractor(extractor, device, precision) if isinstance(extractor, str) else extractor
+    )
     framing = replace(model.framing, size=size or model.framing.size, fit=fit or model.framing.fit)
 
     def grids_of(pixels: np.ndarray) -> np.ndarray:
@@ -98,5 +100,7 @@ def _remaining(ids: list[str], folder: PictureFolder, writer: StoreWriter) -> li
     if writer.complete and remaining:
         raise already_exists(writer.folder, f"It is complete, without {remaining[0]!r}. ")
     if writer.checksums:
-        logger.info(f"{writer.folder} already has {len(writer.checksums):,} of {len(ids):,} images.")
+        logger.info(
+            f"{writer.folder} already has {len(writer.checksums):,} of {len(ids):,} images."
+        )
     return remaining

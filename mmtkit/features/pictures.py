@@ -39,7 +39,9 @@ class PictureFolder:
             prefix = here.relative_to(self.folder).as_posix()
             for name in names:
                 if name[0] != "." and name.rpartition(".")[2].lower() in IMAGE_EXTENSIONS:
-                    self._files.setdefault(image_id(f"{prefix}/{name}"), []).append(f"{prefix}/{name}")
+                    self._files.setdefault(image_id(f"{prefix}/{name}"), []).append(
+                        f"{prefix}/{name}"
+                    )
 
     def __str__(self) -> str:
         return f"the folder {self.folder}"

@@ -27,7 +27,9 @@ class Store:
     def __init__(self, folder: StrPath) -> None:
         self.folder = Path(folder).absolute()
         if (self.folder / UNFINISHED).exists() and not (self.folder / MANIFEST).exists():
-            raise InputError(f"The store {folder} is unfinished. Run its extraction again to end it.")
+            raise InputError(
+                f"The store {folder} is unfinished. Run its extraction again to end it."
+            )
         manifest = read_manifest(Path(folder) / MANIFEST, "feature store", FORMAT_VERSION)
         self.info = FeatureInfo(
             manifest["images"],
@@ -43,7 +45,9 @@ class Store:
         for shard in self._shards:
             first_rows.append(len(self._rows))
             ids = read_ids(shard)
-            self._rows.update(zip(ids, range(first_rows[-1], first_rows[-1] + len(ids)), strict=True))
+            self._rows.update(
+                zip(ids, range(first_rows[-1], first_rows[-1] + len(ids)), strict=True)
+            )
         if len(self._rows) != self.info.images:
             raise InputError(f"{folder} lacks some of its image ids. Copy the whole store again.")
         self._first_rows = np.array(first_rows)

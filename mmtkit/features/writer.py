@@ -73,7 +73,9 @@ class StoreWriter:
         seen: set[str] = set()
         for id_, values, absent in zip(ids, features, padding, strict=True):
             if not id_ or "\n" in id_ or id_ in self.checksums or id_ in seen:
-                raise InputError(f"The image id {id_!r} is empty, holds a line break or comes twice.")
+                raise InputError(
+                    f"The image id {id_!r} is empty, holds a line break or comes twice."
+                )
             if absent.all() or not np.isfinite(values[~absent]).all():
                 raise InputError(f"Image {id_!r} has no region, or values not finite in float16.")
             seen.add(id_)

@@ -14,7 +14,9 @@ def find_architecture(
     if not isinstance(arch, str):
         found = arch
     elif ":" in arch:
-        found = import_class(arch) if user_modules is None else import_saved_class(arch, user_modules)
+        found = (
+            import_class(arch) if user_modules is None else import_saved_class(arch, user_modules)
+        )
     elif arch in ARCHITECTURES:
         found = ARCHITECTURES[arch]
     else:

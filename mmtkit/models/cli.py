@@ -61,7 +61,9 @@ def main() -> None:
 @click.option("--tgt-step", "tgt_steps", multiple=True, help="Replaces the target's pipeline.")
 @click.option("--max-steps", type=int)
 @click.option("--max-minutes", type=float, help="Fit the schedule into this much training time.")
-@click.option("--resume", is_flag=True, help="Go on from the checkpoint, or start if there is none.")
+@click.option(
+    "--resume", is_flag=True, help="Go on from the checkpoint, or start if there is none."
+)
 @seed_option
 @device_option
 @workers_option
@@ -86,7 +88,11 @@ def train(
     mmtkit models train --train data/train --valid data/val --src en --tgt de \\
         --arch gated --features store -o model
     """
-    flags = {"text.merges": merges, "training.max_steps": max_steps, "training.max_minutes": max_minutes}
+    flags = {
+        "text.merges": merges,
+        "training.max_steps": max_steps,
+        "training.max_minutes": max_minutes,
+    }
     settings = dict(map(parse_assignment, assignments))
     settings |= {key: value for key, value in flags.items() if value is not None}
     languages = [options["src"], options["tgt"]]
@@ -116,7 +122,10 @@ def inference_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--images", metavar="LIST", help="Each line's picture, one a line."),
         features_option,
         click.option(
-            "--batch-size", type=click.IntRange(min=1), default=DEFAULT_BATCH_SIZE, show_default=True
+            "--batch-size",
+            type=click.IntRange(min=1),
+            default=DEFAULT_BATCH_SIZE,
+            show_default=True,
         ),
         user_module_option,
         device_option,

@@ -97,7 +97,9 @@ def resolve_recipe(
         for name, value in flatten(layer):
             section, key = _full_name(name, known).split(".")
             values[section][key] = value
-    sections: dict[str, Any] = {name: cls.parse(values[name], name) for name, cls in classes.items()}
+    sections: dict[str, Any] = {
+        name: cls.parse(values[name], name) for name, cls in classes.items()
+    }
     return Recipe(**sections)
 
 
@@ -108,7 +110,11 @@ def _preset_layers(name: str, network_class: type[Network], pairs: int) -> list[
     preset = read_toml(PRESETS / f"{name}.toml")
     sizes, by_architecture = preset.pop("size", [{}]), preset.pop("arch", {})
     size = next(size for size in sizes if pairs <= size.pop("up_to_pairs", math.inf))
-    own = [part for arch, part in by_architecture.items() if issubclass(network_class, ARCHITECTURES[arch])]
+    own = [
+        part
+        for arch, part in by_architecture.items()
+        if issubclass(network_class, ARCHITECTURES[arch])
+    ]
     return [preset, size, *own]
 
 
@@ -118,5 +124,7 @@ def _full_name(name: str, known: list[str]) -> str:
     if len(matches) > 1:
         raise InputError(f"The setting {name!r} is ambiguous. Write {' or '.join(matches)}.")
     if not matches:
-        raise unknown_name("setting", name, known if "." in name else [k.partition(".")[2] for k in known])
+        raise unknown_name(
+            "setting", name, known if "." in name else [k.partition(".")[2] for k in known]
+        )
     return matches[0]

@@ -93,7 +93,9 @@ def load(
         remedy = "Finish its training with --resume." if unfinished else "Copy the whole folder."
         raise InputError(f"{folder} has no {WEIGHTS}. {remedy}")
     if unfinished:
-        logger.warning("The training in %s has not ended: these are its best weights so far.", folder)
+        logger.warning(
+            "The training in %s has not ended: these are its best weights so far.", folder
+        )
     network_class = find_architecture(manifest["arch"], user_modules)
     settings = network_class.settings_class.parse(manifest["settings"], "model")
     with torch.random.fork_rng([]):  # opening a model must not shift the caller's random numbers

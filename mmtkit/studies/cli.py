@@ -15,7 +15,9 @@ EXAMPLES = 3
 
 
 @click.command()
-@click.option("-o", "--output", metavar="DIR", help="Keep the scenes, models and translations here.")
+@click.option(
+    "-o", "--output", metavar="DIR", help="Keep the scenes, models and translations here."
+)
 @seed_option
 @json_option
 def demo(output: str | None, seed: int, as_json: bool) -> None:
@@ -33,7 +35,11 @@ def demo(output: str | None, seed: int, as_json: bool) -> None:
         sources, references = test["ja"], test["en"]
     if as_json:
         systems = {
-            name: {"bleu": outcome.bleu.score, "signature": outcome.bleu.signature, "exact": outcome.exact}
+            name: {
+                "bleu": outcome.bleu.score,
+                "signature": outcome.bleu.signature,
+                "exact": outcome.exact,
+            }
             for name, outcome in outcomes.items()
         }
         click.echo(to_json({"data": "generated", "seed": seed, "systems": systems}))
@@ -49,6 +55,8 @@ def demo(output: str | None, seed: int, as_json: bool) -> None:
         click.echo()
     click.echo(f"On {len(sources)} unseen scenes:")
     for name, outcome in outcomes.items():
-        click.echo(f"  {name:<11} BLEU {outcome.bleu.score:5.1f}   exactly right {outcome.exact:6.1%}")
+        click.echo(
+            f"  {name:<11} BLEU {outcome.bleu.score:5.1f}   exactly right {outcome.exact:6.1%}"
+        )
     if output:
         click.echo(f"\nThe scenes, models and translations are in {output}.")

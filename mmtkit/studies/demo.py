@@ -12,7 +12,13 @@ logger = logging.getLogger(__name__)
 
 SYSTEMS = {"text-only": "transformer", "multimodal": "gated"}
 SETTINGS = {
-    "model": {"dim": 64, "feed_forward_dim": 128, "encoder_layers": 2, "decoder_layers": 2, "dropout": 0},
+    "model": {
+        "dim": 64,
+        "feed_forward_dim": 128,
+        "encoder_layers": 2,
+        "decoder_layers": 2,
+        "dropout": 0,
+    },
     "training": {"max_steps": 400, "valid_every": 200, "batch_tokens": 768, "warmup_steps": 20},
 }
 

@@ -19,7 +19,9 @@ class KeyValues(NamedTuple):
         return KeyValues(self.keys.index_select(0, rows), self.values.index_select(0, rows))
 
     def followed_by(self, new: KeyValues) -> KeyValues:
-        return KeyValues(torch.cat([self.keys, new.keys], 2), torch.cat([self.values, new.values], 2))
+        return KeyValues(
+            torch.cat([self.keys, new.keys], 2), torch.cat([self.values, new.values], 2)
+        )
 
 
 def padding_bias(padding: Tensor) -> Tensor:

@@ -42,7 +42,9 @@ class TransformerSettings(NetworkSettings):
     @model_validator(mode="after")
     def _heads_divide_dim(self) -> Self:
         if self.dim % self.heads or self.dim % 2:
-            raise ValueError(f"dim ({self.dim}) must be even and a multiple of heads ({self.heads})")
+            raise ValueError(
+                f"dim ({self.dim}) must be even and a multiple of heads ({self.heads})"
+            )
         return self
 
 

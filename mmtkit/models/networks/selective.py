@@ -32,6 +32,10 @@ class SelectiveTransformer(Transformer):
     def encode(self, batch: Batch) -> Memory:
         text, images = super().encode(batch), batch.require_images()
         regions = self.image_attention.project(self.image_input(images))
-        seen, weights = self.image_attention.plain(text.states, regions, padding_bias(images.padding))
-        gate = self.image_gate(torch.cat([seen, text.states], -1)).sigmoid()  # (batch, src_len, dim)
+        seen, weights = self.image_attention.plain(
+            text.states, regions, padding_bias(images.padding)
+        )
+        gate = self.image_gate(
+            torch.cat([seen, text.states], -1)
+        ).sigmoid()  # (batch, src_len, dim)
         return Memory((1 - gate) * text.states + gate * seen, text.padding, gate, weights[:, 0])

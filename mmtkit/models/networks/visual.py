@@ -38,7 +38,11 @@ class FeatureInput(nn.Module):
         count, total, squares = 0, torch.zeros(()), torch.zeros(())
         for images in sample:
             rows = (images.pooled() if self.pooled else images.features[~images.padding]).double()
-            count, total, squares = count + len(rows), total + rows.sum(0), squares + rows.square().sum(0)
+            count, total, squares = (
+                count + len(rows),
+                total + rows.sum(0),
+                squares + rows.square().sum(0),
+            )
         mean = total / count
         variance = (squares / count - mean.square()).mean()
         self.mean.copy_(mean)

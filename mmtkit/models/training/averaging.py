@@ -23,7 +23,9 @@ class WeightAverage:
         if self._settings.average == "moving":
             # A short memory at first, or a short run would average in its random start.
             decay = min(self._settings.average_decay, step / (step + 9))
-            for mean, new in zip(self._network.parameters(), self._source.parameters(), strict=True):
+            for mean, new in zip(
+                self._network.parameters(), self._source.parameters(), strict=True
+            ):
                 mean.lerp_(new, 1 - decay)
 
     @torch.no_grad()

@@ -16,7 +16,6 @@ from mmtkit.models.networks import Batch
 from mmtkit.models.vocabulary import Vocabulary
 
 
-
 class TokenArray(Sequence[NDArray[np.int32]]):
     """Many sentences in one array, so that millions fit in memory."""
 

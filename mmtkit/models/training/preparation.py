@@ -42,7 +42,9 @@ class SidePlan:
         if LEARNED_BPE not in steps:
             return cls(lang, Pipeline(steps, protected))
         place = steps.index(LEARNED_BPE)
-        return cls(lang, Pipeline(steps[:place], protected), True, Pipeline(steps[place + 1 :]).steps)
+        return cls(
+            lang, Pipeline(steps[:place], protected), True, Pipeline(steps[place + 1 :]).steps
+        )
 
 
 def default_steps(lang: str, *, tokenized: bool, source: bool) -> list[str]:
@@ -80,7 +82,9 @@ def prepare(
     if not keep.any():
         raise InputError(f"{corpus.name} has no pair to train on. Dropped: {dropped}.")
     if not keep.all():
-        logger.warning("Dropped %s of %s pairs: %s.", f"{(~keep).sum():,}", f"{len(keep):,}", dropped)
+        logger.warning(
+            "Dropped %s of %s pairs: %s.", f"{(~keep).sum():,}", f"{len(keep):,}", dropped
+        )
     texts = [NumberedText(text.tokens, text.sentences.where(keep)) for text in texts]
 
     if settings.joint_vocabulary:

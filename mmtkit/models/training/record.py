@@ -50,7 +50,11 @@ def begin(
         if changed := [key for key in data if record["data"].get(key) != data[key]]:
             raise _cannot_resume(folder, f"its data differs, in: {', '.join(changed)}")
         return record
-    record = {"settings": settings, "data": data, "versions": package_versions("torch", "sacrebleu")}
+    record = {
+        "settings": settings,
+        "data": data,
+        "versions": package_versions("torch", "sacrebleu"),
+    }
     write_json(folder / RECORD, record)
     return record
 

@@ -69,7 +69,9 @@ def train(
     folder, network_class = Path(out), find_architecture(arch)
     name = architecture_name(network_class)
     if network_class.uses_images and features is None:
-        raise InputError(f"The architecture {name} reads images. Give it a store: --features STORE.")
+        raise InputError(
+            f"The architecture {name} reads images. Give it a store: --features STORE."
+        )
     if features is not None and not network_class.uses_images:
         logger.warning("The architecture %s reads no images, so the features go unused.", name)
         features = None
@@ -188,6 +190,8 @@ def _identify(model: Model, pairs: ParallelData, validation: ValidationSet) -> d
     return {
         "training pairs": pairs.fingerprint(),
         "vocabulary": digest([model.source.vocabulary.tokens, model.target.vocabulary.tokens]),
-        "validation pairs": digest([validation.sources, validation.references, validation.image_ids]),
+        "validation pairs": digest(
+            [validation.sources, validation.references, validation.image_ids]
+        ),
         "features": digest([model.provenance and asdict(model.provenance), sample]),
     }

@@ -135,7 +135,9 @@ class Trainer:
                         f"{self.folder}. Add --resume to go on.",
                         stop,
                     )
-                bar.show(progress.step, round(progress.step / self._share_done()), f"loss {loss:.2f}")
+                bar.show(
+                    progress.step, round(progress.step / self._share_done()), f"loss {loss:.2f}"
+                )
         return progress
 
     def _batches(self) -> Iterator[tuple[Any, bool]]:
@@ -187,7 +189,9 @@ class Trainer:
     def _validate(self, log: TrainingLog) -> None:
         progress, network = self.progress, self.average.for_validation()
         result = self.validate(network)
-        self._check_finite(sum(result.figures.values()), f"in validation after step {progress.step}")
+        self._check_finite(
+            sum(result.figures.values()), f"in validation after step {progress.step}"
+        )
         progress.validations_since_best += 1
         if result.rank > progress.best_rank:
             self.keep(network)
