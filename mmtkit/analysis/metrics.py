@@ -37,7 +37,7 @@ class Ter(SacreMetric):
         for number, lines in enumerate(zip(hypotheses, *references, strict=True), 1):
             if max(len(self._ter.tokenizer(line).split()) for line in lines) > MAX_TER_WORDS:
                 raise InputError(
-                    f"Line {number} has more than {MAX_TER_WORDS} words, which is too long for TER. "
+                    f"Line {number} has more than {MAX_TER_WORDS} words, too many for TER. "
                     "Split it into sentences, or use another metric."
                 )
 

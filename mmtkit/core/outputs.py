@@ -57,10 +57,9 @@ def check_output(path: StrPath, *, force: bool = False, inputs: Iterable[StrPath
         raise already_exists(path)
 
 
-def already_exists(path: Path, other_remedy: str = "") -> InputError:
-    return InputError(
-        f"{path} already exists. {other_remedy}Choose another output, or replace it with --force."
-    )
+def already_exists(path: Path, detail: str = "", *, forcible: bool = True) -> InputError:
+    remedy = "Choose another output" + ", or replace it with --force" * forcible
+    return InputError(f"{path} already exists. {detail}{remedy}.")
 
 
 @contextmanager

@@ -41,7 +41,7 @@ def make_scenes(
     folder, rng = Path(out), Random(seed)
     with claim_folder(folder):
         if (folder / "images").exists() or any(any(folder.glob(f"{split}.*")) for split in splits):
-            raise already_exists(folder)
+            raise already_exists(folder, forcible=False)
         corpora = {}
         with atomic_path(folder / "images") as pictures:
             pictures.mkdir()

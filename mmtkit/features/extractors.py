@@ -1,6 +1,5 @@
 """What an extractor is, the one that needs no weights, and all of them by name."""
 
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -29,13 +28,12 @@ class Extractor(Protocol):
         """(batch, size, size, 3) to (batch, height, width, dim); 1 by 1 for a pooled vector."""
 
 
-@dataclass(frozen=True)
 class Pixels:
     """A 4x4 grid. Each cell holds its own 2x2 colours in [0, 1], which makes 12 numbers."""
 
-    name: str = "pixels"
-    weights: str | None = None
-    framing: Framing = Framing(64, "squeeze", interpolation="box")
+    name = "pixels"
+    weights = None
+    framing = Framing(64, "squeeze", interpolation="box")
 
     def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.floating]:
         colours = pool_grid(pixels.astype(np.float32) / 255, 8)  # (batch, 8, 8, 3)

@@ -45,8 +45,8 @@ def demo(output: str | None, seed: int, as_json: bool) -> None:
         click.echo(to_json({"data": "generated", "seed": seed, "systems": systems}))
         return
     click.echo(
-        "\nThe data is generated: scenes of shapes, whose Japanese captions leave number and colour\n"
-        "unsaid. These scores show that the pipeline works, and nothing about real text.\n"
+        "\nThe data is generated: scenes of shapes, whose Japanese captions leave number and\n"
+        "colour unsaid. These scores show that the pipeline works, and nothing about real text.\n"
     )
     for row in range(EXAMPLES):
         click.echo(f"  {'source':<11} {sources[row]}\n  {'reference':<11} {references[row]}")

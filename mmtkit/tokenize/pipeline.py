@@ -66,7 +66,7 @@ class Pipeline:
     def save(self, folder: StrPath) -> None:
         """Write a new folder that holds every file the steps need."""
         if Path(folder).exists() and any(Path(folder).iterdir()):
-            raise already_exists(Path(folder))
+            raise already_exists(Path(folder), forcible=False)
         with atomic_path(folder) as temporary:
             temporary.mkdir()
             steps = [save_step(step, temporary, n) for n, step in enumerate(self.steps, 1)]

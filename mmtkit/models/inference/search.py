@@ -41,7 +41,7 @@ def beam_search(
     `max_lengths` tokens, and does not end in one of `silent`, which are tokens with no text.
 
     A sentence is done only when no live hypothesis could still beat its finished ones, so a short
-    one that ends first does not cut off a better, longer one. With a beam of 1 this is greedy search.
+    one that ends first does not cut off a better, longer one. A beam of 1 is greedy search.
     """
     device, count, penalty = max_lengths.device, len(max_lengths), settings.length_penalty
     finished: list[list[Hypothesis]] = [[] for _ in range(count)]

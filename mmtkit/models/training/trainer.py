@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, field
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -142,12 +141,12 @@ class Trainer:
 
     def _batches(self) -> Iterator[tuple[Any, bool]]:
         progress = self.progress
-        for progress.epoch in count(progress.epoch):
+        while True:
             batches = self.data.epoch(np.random.default_rng([self.seed, progress.epoch]))
             for rows in batches[progress.batches_done :]:
                 progress.batches_done += 1
                 yield rows, progress.batches_done == len(batches)
-            progress.batches_done = 0
+            progress.epoch, progress.batches_done = progress.epoch + 1, 0
 
     def _share_done(self) -> float:
         by_clock = self.progress.seconds / (60 * (self.settings.max_minutes or math.inf))

@@ -1,0 +1,46 @@
+import pytest
+
+from mmtkit.core import InputError, Provenance, image_id
+from mmtkit.core.images import ImageList
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("12.jpg#3", "12"),
+        ("12", "12"),
+        (" ./12.JPEG ", "12"),
+        ("vol1\\001.png", "vol1/001"),
+        ("v1.2", "v1.2"),
+        ("か\u3099.png", "が"),
+    ],
+)
+def test_image_id(name, expected):
+    assert image_id(name) == expected
+
+
+def resolve(names, known):
+    images = ImageList(names, known, "list")
+    return [images.find(name, line) for line, name in enumerate(names, 1)]
+
+
+def test_a_shared_folder_that_the_store_lacks_is_dropped():
+    names = ["/data/pics/vol1/001.jpg", "/data/pics/vol2/001.jpg"]
+    assert resolve(names, {"vol1/001", "vol2/001", "001"}) == ["vol1/001", "vol2/001"]
+
+
+def test_a_shared_folder_that_the_store_has_is_kept():
+    assert resolve(["vol1/001.jpg"], {"vol1/001", "001"}) == ["vol1/001"]
+
+
+def test_folders_that_differ_are_never_dropped():
+    with pytest.raises(InputError, match=r"list:1: no image 'vol1/001\.jpg'"):
+        resolve(["vol1/001.jpg", "vol2/001.jpg"], {"001"})
+
+
+def test_provenances_conflict_only_in_what_both_state():
+    ours = Provenance("resnet50-avgpool", "a", {"fit": "crop"})
+    assert ours.conflicts(Provenance("resnet50-avgpool")) == []
+    assert ours.conflicts(Provenance("resnet50-avgpool", "a", {"fit": "pad"})) == [
+        "fit crop against pad"
+    ]

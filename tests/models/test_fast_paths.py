@@ -1,0 +1,77 @@
+"""Each fast piece equals the plain one that it stands for."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional as F
+
+from mmtkit.models.networks.attention import Attention, padding_bias
+from mmtkit.models.networks.dropout import Dropout
+from mmtkit.models.training.loss import output_loss
+from mmtkit.models.training.optimizers import StackedMuon
+
+
+def loss_inputs(tokens, with_bias, dtype):
+    torch.manual_seed(tokens)
+    shapes = [(tokens, 8), (50, 8), (50,)][: 2 + with_bias]
+    inputs = [torch.randn(shape, dtype=dtype, requires_grad=True) for shape in shapes]
+    return inputs, torch.randint(50, (tokens,))
+
+
+def both_losses(inputs, targets, smoothing, autocast=False):
+    hidden, weight, bias = [*inputs, None][:3]
+    logits = F.linear(hidden, weight, bias)
+    plain = F.cross_entropy(logits, targets, reduction="sum", label_smoothing=smoothing)
+    with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+        fast = output_loss(hidden, weight, bias, targets, smoothing)
+    return ([loss, *torch.autograd.grad(loss / 3, inputs)] for loss in (fast, plain))
+
+
+@given(st.integers(1, 600), st.booleans(), st.sampled_from([0, 0.1]))
+def test_the_chunked_loss_and_its_gradients(tokens, with_bias, smoothing):
+    fast, plain = both_losses(*loss_inputs(tokens, with_bias, torch.float64), smoothing)
+    torch.testing.assert_close(fast, plain)
+
+
+def test_the_chunked_loss_in_bfloat16():
+    fast, plain = both_losses(*loss_inputs(600, True, torch.float32), 0.1, autocast=True)
+    for ours, theirs in zip(fast, plain, strict=True):
+        assert (ours - theirs).norm() < 0.02 * theirs.norm()
+
+
+def test_plain_attention_equals_torchs_fused_kernel():
+    torch.manual_seed(0)
+    attention = Attention(16, 4, bias=True, dropout=0)
+    x, memory = torch.randn(2, 3, 16), attention.project(torch.randn(2, 5, 16))
+    bias = padding_bias(torch.arange(5) >= torch.tensor([[2], [5]]))
+    torch.testing.assert_close(
+        attention.plain(x, memory, bias)[0], attention.fused(x, memory, bias)
+    )
+
+
+@pytest.mark.parametrize("rate", [1e-6, 0.1, 0.5, 0.9])
+def test_dropout_drops_its_share_in_every_place_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    dropped = Dropout(rate)(torch.ones(100_001, 4))
+    assert (dropped == 0).float().mean(0).tolist() == pytest.approx([rate] * 4, abs=0.01)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.02)
+    assert Dropout(rate).eval()(dropped) is dropped
+
+
+def test_stacked_muon_equals_torchs():
+    torch.manual_seed(0)
+    start = [torch.randn(shape) for shape in [(16, 16), (16, 16), (32, 16), (8, 16)]]
+    ours, theirs = ([torch.nn.Parameter(w.clone()) for w in start] for _ in range(2))
+    optimizers = [
+        StackedMuon(ours, 0.02, 0.1, torch.bfloat16),
+        torch.optim.Muon(theirs, 0.02, weight_decay=0.1),
+    ]
+    for _ in range(3):
+        for a, b in zip(ours, theirs, strict=True):
+            a.grad = torch.randn_like(a)
+            b.grad = a.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    for first, a, b in zip(start, ours, theirs, strict=True):
+        assert (a - b).norm() < 0.05 * (b - first).norm()

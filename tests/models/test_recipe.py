@@ -1,0 +1,51 @@
+import pytest
+
+from mmtkit.core import InputError
+from mmtkit.models.networks import ARCHITECTURES, Sizes, Transformer
+from mmtkit.models.recipe import parse_assignment, preset_names, resolve_recipe
+
+
+@pytest.mark.parametrize("preset", preset_names())
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_every_preset_resolves_for_any_corpus(preset, arch):
+    steps = [
+        resolve_recipe(ARCHITECTURES[arch], pairs, preset).training.max_steps
+        for pairs in (10, 2_000, 29_000, 200_000, 3_000_000)
+    ]
+    assert steps == sorted(steps)
+
+
+def test_wu2021_is_transformer_tiny():
+    recipe = resolve_recipe(Transformer, 29_000, "wu2021")
+    network = Transformer(recipe.model, Sizes(9_716, 9_716, joint_vocabulary=True))
+    assert round(sum(p.numel() for p in network.parameters()), -5) == 2_600_000
+    rates = [0.005 * recipe.training.rate_share(step, 0) for step in (1_000, 2_000, 8_000)]
+    assert rates == pytest.approx([0.0025, 0.005, 0.0025])
+
+
+def test_the_default_rate_falls_to_a_tenth_over_the_last_part():
+    training = resolve_recipe(Transformer, 29_000).training
+    shares = [training.rate_share(500, progress) for progress in (0.2, 0.4, 0.7, 1)]
+    assert shares == pytest.approx([1, 1, 0.55, 0.1])
+
+
+def test_single_settings_override_the_file_which_overrides_the_preset(tmp_path):
+    config = tmp_path / "config.toml"
+    config.write_text("[model]\r\ndim = 64\r\nheads = 2\r\n", encoding="utf-8-sig")
+    overrides = dict(map(parse_assignment, ["heads=8", "model.activation = gelu"]))
+    model = resolve_recipe(Transformer, 10, "wu2021", config, overrides).model
+    assert (model.norm, model.dim, model.heads, model.activation) == ("post", 64, 8, "gelu")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"model.droput": 0.1}, "Did you mean 'model.dropout'"),
+        ({"dropout": 1.5}, "model.dropout = 1.5"),
+        ({"heads": 3}, "multiple of heads"),
+        ({"learning_rate": float("nan")}, "finite"),
+    ],
+)
+def test_a_bad_setting_is_named(overrides, message):
+    with pytest.raises(InputError, match=message):
+        resolve_recipe(Transformer, 10, overrides=overrides)

@@ -1,0 +1,104 @@
+import itertools
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mmtkit.models.inference.search import SearchSettings, beam_search
+from mmtkit.models.vocabulary import END, MARKERS, START
+
+A, B = MARKERS, MARKERS + 1
+
+
+class ToyDecoder:
+    """Scores by `table(sentence, prefix)`, and follows its hypotheses only through `reorder`."""
+
+    def __init__(self, table, sentences):
+        self.table, self.rows = table, [(sentence, ()) for sentence in range(sentences)]
+
+    def step(self, tokens):
+        last = tokens.flatten().tolist()
+        self.rows = [
+            (sentence, prefix if token == START else (*prefix, token))
+            for (sentence, prefix), token in zip(self.rows, last, strict=True)
+        ]
+        return torch.stack([self.table(*row) for row in self.rows]).view(*tokens.shape, -1)
+
+    def reorder(self, hypotheses, sentences):
+        self.rows = [self.rows[index] for index in hypotheses.tolist()]
+
+
+def random_table(seed):
+    def table(sentence, prefix):
+        generator = torch.Generator().manual_seed(hash((seed, sentence, prefix)) % 2**31)
+        return (2 * torch.randn(MARKERS + 2, generator=generator)).log_softmax(0)
+
+    return table
+
+
+def search(table, limits, nbest=1, silent=(), **settings):
+    decoder = ToyDecoder(table, len(limits))
+    return beam_search(
+        decoder.step, decoder, torch.tensor(limits), SearchSettings(**settings), nbest, silent
+    )
+
+
+def exhaustive(table, sentence, limit, penalty):
+    found = []
+    for length in range(1, limit + 1):
+        for tokens in itertools.product([A, B], repeat=length):
+            total = sum(table(sentence, tokens[:n])[t] for n, t in enumerate([*tokens, END]))
+            found.append((float(total) / (length + 1) ** penalty, list(tokens)))
+    return sorted(found, reverse=True)
+
+
+@given(
+    seed=st.integers(0, 999),
+    limits=st.lists(st.integers(1, 4), min_size=1, max_size=3),
+    penalty=st.sampled_from([0, 0.8, 1, 2]),
+    nbest=st.integers(1, 4),
+)
+def test_a_wide_beam_equals_exhaustive_search(seed, limits, penalty, nbest):
+    table = random_table(seed)
+    found = search(table, limits, nbest, beam=32, length_penalty=penalty)
+    for sentence, (hypotheses, limit) in enumerate(zip(found, limits, strict=True)):
+        expected = exhaustive(table, sentence, limit, penalty)[:nbest]
+        assert [h.tokens for h in hypotheses] == [tokens for _, tokens in expected]
+        assert [h.score for h in hypotheses] == pytest.approx([s for s, _ in expected], abs=1e-4)
+
+
+@given(st.integers(0, 999))
+def test_a_beam_of_one_is_greedy(seed):
+    table, tokens = random_table(seed), []
+    while len(tokens) < 6:
+        scores = table(0, tuple(tokens))
+        if (best := max([A, B, END] if tokens else [A, B], key=scores.__getitem__)) == END:
+            break
+        tokens.append(best)
+    assert search(table, [6], beam=1)[0][0].tokens == tokens
+
+
+@given(st.integers(0, 999), st.integers(1, 3))
+def test_a_narrow_beam_writes_text_and_ignores_its_neighbours(seed, beam):
+    table = random_table(seed)
+    together = search(table, [5, 2, 7], beam=beam, silent=[B])
+    assert together[0] == search(table, [5], beam=beam, silent=[B])[0]
+    for (best,) in together:
+        assert best.tokens[-1] == A
+        assert min(best.tokens) >= MARKERS
+
+
+def test_short_hypotheses_that_end_first_do_not_cut_off_a_better_one():
+    def table(sentence, prefix):
+        scores = torch.full((MARKERS + 2,), -20.0)
+        if not prefix:
+            scores[[A, B]] = torch.tensor([math.log(0.6), math.log(0.4)])
+        elif prefix[0] == A:
+            scores[[END, A]] = torch.tensor([math.log(0.9), math.log(0.1)])
+        else:
+            scores[END if len(prefix) == 8 else B] = 0
+        return scores
+
+    assert search(table, [10], beam=3)[0][0].tokens == [B] * 8

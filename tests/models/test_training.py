@@ -1,0 +1,190 @@
+import json
+import os
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mmtkit import Corpus, models
+from mmtkit.core import InputError, MmtkitError
+from mmtkit.core.errors import Interrupted
+from mmtkit.models.batches import cut_batches
+from mmtkit.models.networks import Sizes, Transformer, TransformerSettings
+from mmtkit.models.recipe import resolve_recipe
+from mmtkit.models.training.averaging import WeightAverage
+from mmtkit.models.training.trainer import Trainer
+from tests.support import TINY, TINY_FLAGS, command, read, run
+
+
+@pytest.fixture
+def train(scenes, tmp_path):
+    def train(name="model", data=None, settings=None, **options):
+        return models.train(
+            data or scenes.train.subset(range(100)),
+            scenes.val.subset(range(4)),
+            src="ja",
+            tgt="en",
+            settings=TINY | {"max_steps": 12, "valid_every": 4} | (settings or {}),
+            device="cpu",
+            out=tmp_path / name,
+            **options,
+        )
+
+    return train
+
+
+def weights(folder):
+    return (folder / "model.safetensors").read_bytes()
+
+
+def log(folder):
+    return [json.loads(line) | {"seconds": None} for line in read(folder / "log.jsonl")]
+
+
+def after_step(patch, number, action):
+    step = Trainer._step
+
+    def watched(self, *arguments):
+        loss = step(self, *arguments)
+        if self.progress.step == number:
+            action(self)
+        return loss
+
+    patch.setattr(Trainer, "_step", watched)
+
+
+def test_the_seed_alone_decides_the_weights(train, tmp_path):
+    state = torch.get_rng_state()
+    for name, seed in [("a", 1), ("b", 1), ("c", 2)]:
+        train(name, seed=seed)
+    assert weights(tmp_path / "a") == weights(tmp_path / "b") != weights(tmp_path / "c")
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize(
+    ("number", "step", "options"),
+    [
+        (signal.SIGINT, 5, {"settings": {"precision": "auto"}}),
+        (signal.SIGTERM, 9, {"preset": "wu2021", "settings": {"valid_every": "epoch"}}),
+        (signal.SIGTERM, 12, {}),
+    ],
+)
+def test_a_signal_saves_a_checkpoint_that_resumes_exactly(train, tmp_path, number, step, options):
+    train("unbroken", **options)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted, match=f"step {step}"):
+        after_step(patch, step, lambda _: os.kill(os.getpid(), number))
+        train(**options)
+    train(resume=True, **options)
+    assert weights(tmp_path / "model") == weights(tmp_path / "unbroken")
+    assert log(tmp_path / "model") == log(tmp_path / "unbroken")
+
+
+def test_a_killed_process_resumes_exactly(scenes, tmp_path):
+    def arguments(name):
+        corpora = ["--train", scenes.folder / "train", "--valid", scenes.folder / "val"]
+        images = ["--arch", "gated", "--features", scenes.store.folder, "--device", "cpu"]
+        steps = ["--max-steps", 120, "--set", "valid_every=30", "--resume", "-o", tmp_path / name]
+        return ["models", "train", *corpora, "--src", "ja", "--tgt", "en", *images, *steps]
+
+    with subprocess.Popen(command(*arguments("killed"), *TINY_FLAGS)) as process:
+        while not (tmp_path / "killed" / "checkpoint.safetensors").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    for name in ("killed", "unbroken"):
+        run(*arguments(name), *TINY_FLAGS)
+    assert weights(tmp_path / "killed") == weights(tmp_path / "unbroken")
+
+
+def test_a_model_is_neither_overwritten_nor_resumed_with_other_input(train, scenes, tmp_path):
+    train()
+    before = weights(tmp_path / "model")
+    with pytest.raises(InputError, match="already exists"):
+        train()
+    with pytest.raises(InputError, match=r"model\.dropout was 0\.3 and is now 0\.1"):
+        train(resume=True, settings={"dropout": 0.1})
+    with pytest.raises(InputError, match="its data differs"):
+        train(resume=True, data=scenes.train.subset(range(1, 101)))
+    train(resume=True)
+    assert weights(tmp_path / "model") == before
+    train(force=True, seed=2)
+    assert weights(tmp_path / "model") != before
+
+
+def test_a_loss_that_is_not_finite_keeps_the_last_good_weights(train, tmp_path, monkeypatch):
+    after_step(monkeypatch, 6, lambda t: t.network.target_tokens.weight.data.fill_(torch.nan))
+    with pytest.raises(MmtkitError, match=r"not finite at step 7.*weights of step 4"):
+        train()
+    assert all(p.isfinite().all() for p in models.load(tmp_path / "model").network.parameters())
+
+
+def test_training_stops_when_validation_no_longer_improves(train, tmp_path):
+    frozen = {"learning_rate": 1e-30, "muon_learning_rate": 1e-30, "average": "none"}
+    train(settings=frozen | {"max_steps": 100, "patience": 2})
+    summary = models.read_summary(tmp_path / "model")
+    assert (summary["best_step"], summary["steps"]) == (4, 12)
+
+
+def test_the_clock_ends_a_run(train, tmp_path):
+    train(settings={"max_steps": 10**9, "max_minutes": 0.001, "patience": 0})
+    assert models.read_summary(tmp_path / "model")["steps"] < 10**4
+
+
+def test_unusable_pairs_are_dropped_with_their_images(train, scenes, tmp_path, caplog):
+    good = scenes.train.subset(range(100))
+    bad = Corpus.from_columns(
+        {"ja": ["", "丸", "丸 " * 300], "en": ["zebra", " ", "."]}, ["", "", "val-00000"]
+    )
+    options = {"arch": "gated", "features": scenes.store, "settings": {"merges": 0}}
+    train("clean", good, **options)
+    train("mixed", bad + good, **options)
+    assert weights(tmp_path / "clean") == weights(tmp_path / "mixed")
+    assert "Dropped 3 of 103 pairs: 2 with an empty side, and 1 with more than 250" in caplog.text
+
+
+def test_each_side_can_have_its_own_steps_and_vocabulary(train):
+    model = train(
+        src_steps=["mecab"],
+        tgt_steps=["lower", "moses:en", "bpe"],
+        settings={"joint_vocabulary": False, "merges": 5},
+    )
+    assert "三角形" in model.source.vocabulary.tokens
+    assert all(
+        token.isascii() and token == token.lower() for token in model.target.vocabulary.tokens
+    )
+    assert any(token.endswith("@@") for token in model.target.vocabulary.tokens)
+
+
+def test_tensorboard_gets_the_logs_figures(train, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    train(settings={"tensorboard": True})
+    events = EventAccumulator(str(tmp_path / "model" / "tensorboard")).Reload()
+    expected = [entry["loss"] for entry in log(tmp_path / "model") if entry["event"] == "valid"]
+    assert [event.value for event in events.Scalars("valid/loss")] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("average", "expected"), [("none", 4), ("last", 3.5), ("moving", 3.8889)])
+def test_weight_averages(average, expected):
+    network = Transformer(TransformerSettings(dim=4), Sizes(6, 6, True))
+    overrides = {"average": average, "average_last": 2, "average_decay": 0.1}
+    mean = WeightAverage(network, resolve_recipe(Transformer, 1, overrides=overrides).training)
+    for step in range(1, 5):
+        network.target_tokens.weight.data.fill_(step)
+        mean.after_step(step)
+        result = mean.for_validation().target_tokens.weight
+    assert result.mean().item() == pytest.approx(expected, abs=1e-3)
+
+
+@given(st.lists(st.integers(1, 30), min_size=1), st.integers(1, 100))
+def test_batches_hold_every_row_once_within_the_token_budget(lengths, budget):
+    lengths = np.array(lengths)
+    batches = cut_batches(np.argsort(lengths), lengths, budget)
+    assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
+    assert all(len(rows) == 1 or len(rows) * lengths[rows].max() <= budget for rows in batches)

@@ -1,0 +1,75 @@
+"""Helpers that tests of several subpackages share."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from mmtkit.cli import main
+
+ROOT = Path(__file__).parent.parent
+
+TINY = {
+    "model.dim": 32,
+    "model.feed_forward_dim": 64,
+    "model.heads": 2,
+    "model.encoder_layers": 1,
+    "model.decoder_layers": 1,
+    "training.batch_tokens": 400,
+    "training.warmup_steps": 10,
+    "training.precision": "float32",
+}
+TINY_FLAGS = [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
+
+
+def invoke(*arguments, stdin=None):
+    return CliRunner().invoke(main, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+
+
+def run(*arguments, stdin=None):
+    """The standard output of a command that must succeed."""
+    result = invoke(*arguments, stdin=stdin)
+    assert result.exit_code == 0, result.stderr
+    return result.stdout_bytes.decode()
+
+
+def run_json(*arguments):
+    return json.loads(run(*arguments, "--json"), parse_constant=_refuse_constant)
+
+
+def _refuse_constant(name):
+    raise AssertionError(f"{name} is not JSON")
+
+
+def refusal(*arguments, stdin=None):
+    """The message of a command that must fail as a user's mistake."""
+    result = invoke(*arguments, stdin=stdin)
+    assert result.exit_code in (1, 2), result.output
+    return result.stderr
+
+
+def command(*arguments):
+    """The argument list that runs mmtkit in a process of its own."""
+    return [sys.executable, "-m", "mmtkit", *map(str, arguments)]
+
+
+def python(code, *arguments, **options):
+    done = subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        **options,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def write(path, lines):
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path
+
+
+def read(path):
+    return path.read_text(encoding="utf-8").split("\n")[:-1]

@@ -1,0 +1,72 @@
+import subprocess
+import sys
+
+import click
+import pytest
+
+from mmtkit.cli import COMMANDS, main
+from tests.support import command, python, refusal, run, write
+
+RUN_AND_LIST_MODULES = """
+import sys
+from mmtkit.cli import main
+main(sys.argv[1:], standalone_mode=False)
+print("torch imported:", "torch" in sys.modules)
+"""
+
+
+def all_commands():
+    context = click.Context(main)
+    for name in COMMANDS:
+        found = main.get_command(context, name)
+        if isinstance(found, click.Group):
+            yield from ([name, inner] for inner in found.commands)
+        else:
+            yield [name]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--help",
+        "tokenize --help",
+        "tokenize apply -s moses:en -s mecab -i {text}",
+        "features info {store}",
+        "analysis score {text} --ref {text} --lang en",
+    ],
+)
+def test_light_commands_do_not_import_torch(arguments, scenes, tmp_path):
+    text = write(tmp_path / "text", ["A dog runs."])
+    arguments = [part.format(text=text, store=scenes.store.folder) for part in arguments.split()]
+    assert python(RUN_AND_LIST_MODULES, *arguments).endswith("torch imported: False\n")
+
+
+def test_the_check_for_torch_can_fail():
+    assert python(RUN_AND_LIST_MODULES, "models", "--help").endswith("torch imported: True\n")
+
+
+@pytest.mark.parametrize("names", list(all_commands()), ids=" ".join)
+def test_every_command_shows_an_example(names):
+    assert f"mmtkit {' '.join(names)} " in run(*names, "--help")
+
+
+def test_a_group_runs_as_a_module():
+    done = subprocess.run(
+        [sys.executable, "-m", "mmtkit.tokenize", "apply", "-s", "lower"],
+        input=b"A Dog\n",
+        capture_output=True,
+    )
+    assert (done.stdout, done.stderr) == (b"a dog\n", b"")
+
+
+def test_a_reader_that_leaves_early_causes_no_traceback(tmp_path):
+    text = write(tmp_path / "text", ["a long enough line of words"] * 9000)
+    arguments = command("tokenize", "apply", "-s", "lower", "-i", text)
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_an_unknown_command_is_a_usage_error():
+    assert "No such command" in refusal("tokenise")

@@ -1,0 +1,47 @@
+import pytest
+
+from mmtkit.core import InputError, read_lines
+from mmtkit.tokenize import Moses, Normalize, Pipeline, multi30k_steps, segment_lines
+
+
+@pytest.mark.parametrize("lang", ["en", "de", "fr"])
+def test_multi30k_tokenised_files_are_reproduced(data, lang):
+    pipeline, same = Pipeline(multi30k_steps(lang)), []
+    for split in ("train", "val", "test2016"):
+        ours = segment_lines(pipeline, read_lines(data / "multi30k" / f"{split}.{lang}"))
+        theirs = read_lines(data / "multi30k-tok" / f"{split}.{lang}")
+        same += [a == b for a, b in zip(ours, theirs, strict=True)]
+    assert sum(same) / len(same) >= 0.99
+
+
+@pytest.mark.parametrize("escape", [False, True])
+@pytest.mark.parametrize(
+    ("lang", "text"),
+    [
+        ("en", 'The man\'s dog (brown) says "hi" & runs.'),
+        ("en", "Meet at 5:30 and/or later, for $3.50."),
+        ("fr", "L'homme qu'elle aime court."),
+        ("de", "Wie geht's? „Gut“, sagt er."),
+    ],
+)
+def test_ordinary_text_comes_back(lang, text, escape):
+    moses = Moses(lang, escape=escape)
+    assert moses.join(moses.segment(text)) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("one\x01two", ["one", "two"]),
+        ("1\xa0000", ["1", "000"]),
+        ("cafe\u0301", ["café"]),
+        ("man’s", ["man", "'s"]),
+    ],
+)
+def test_the_traps_of_sacremoses_are_avoided(text, expected):
+    assert Pipeline([Normalize("en"), Moses("en")]).segment(text) == expected
+
+
+def test_an_unknown_language_is_refused():
+    with pytest.raises(InputError, match="no rules for the language 'english'"):
+        Moses("english")
