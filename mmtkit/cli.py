@@ -11,8 +11,9 @@ COMMANDS = {
     "tokenize": ("mmtkit.tokenize.cli:main", "Split text into tokens, and join them again."),
     "features": ("mmtkit.features.cli:main", "Turn pictures into a store of vectors."),
     "models": ("mmtkit.models.cli:main", "Train translators, translate, and score pairs."),
-    "analysis": ("mmtkit.analysis.cli:main", "Score translations."),
+    "analysis": ("mmtkit.analysis.cli:main", "Score and compare translations; probe image use."),
     "datasets": ("mmtkit.datasets.cli:main", "Make corpora."),
+    "study": ("mmtkit.studies.cli:main", "Run a whole experiment from one file."),
 }
 
 

@@ -1,6 +1,49 @@
-"""Outputs to findings, for any system's translations. Nothing here imports torch."""
+"""Outputs to findings, for any system's translations. Only COMET imports torch, on use."""
 
-from mmtkit.analysis.metrics import Chrf, Segmented, Ter, make_metric
+from mmtkit.analysis.comet import Comet
+from mmtkit.analysis.contrastive import Contrast, contrastive_accuracy
+from mmtkit.analysis.files import read_output, read_scores
+from mmtkit.analysis.incongruence import ImageUse, awareness, image_use, wrong_images
+from mmtkit.analysis.masking import Masking, default_lexicon, masked_accuracy, read_lexicon
+from mmtkit.analysis.metrics import Chrf, Scoring, Ter, measure
+from mmtkit.analysis.reporting.examples import Examples
+from mmtkit.analysis.reporting.findings import comparison_table, summary_table, word_table
+from mmtkit.analysis.reporting.logs import read_log
+from mmtkit.analysis.reporting.report import Report
+from mmtkit.analysis.significance import Comparison, compare
+from mmtkit.analysis.subwords import Segmentation, subword_study
 from mmtkit.core.bleu import Bleu
+from mmtkit.core.measurement import Measurement, MeasuringMetric
 
-__all__ = ["Bleu", "Chrf", "Segmented", "Ter", "make_metric"]
+__all__ = [
+    "Bleu",
+    "Chrf",
+    "Comet",
+    "Comparison",
+    "Contrast",
+    "Examples",
+    "ImageUse",
+    "Masking",
+    "Measurement",
+    "MeasuringMetric",
+    "Report",
+    "Scoring",
+    "Segmentation",
+    "Ter",
+    "awareness",
+    "compare",
+    "comparison_table",
+    "contrastive_accuracy",
+    "default_lexicon",
+    "image_use",
+    "masked_accuracy",
+    "measure",
+    "read_lexicon",
+    "read_log",
+    "read_output",
+    "read_scores",
+    "subword_study",
+    "summary_table",
+    "word_table",
+    "wrong_images",
+]

@@ -1,17 +1,20 @@
-"""chrF and TER through sacrebleu, and any metric after a segmentation."""
+"""chrF and TER through sacrebleu, and every metric by name."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sacrebleu.metrics import CHRF, TER
 
+from mmtkit.analysis.comet import DEFAULT_MODEL, Comet
 from mmtkit.core.bleu import Bleu, SacreMetric, check_hypotheses
 from mmtkit.core.errors import InputError, unknown_name
-from mmtkit.core.protocols import Metric, Score, Segmenter
+from mmtkit.core.measurement import Measurement, MeasuringMetric
+from mmtkit.core.protocols import Metric, Segmenter
 from mmtkit.core.text import base_language
 
-METRICS = ("bleu", "chrf", "ter")
+METRICS = ("bleu", "chrf", "ter", "comet")
 MAX_TER_WORDS = 300  # its search for shifts takes seconds on such a line
 
 _MOSES_ESCAPE = re.compile(r"(?:^| )&(?:apos|quot);")
@@ -43,19 +46,20 @@ class Ter(SacreMetric):
 
 
 @dataclass(frozen=True)
-class Segmented:
+class Segmented(MeasuringMetric):
     """`metric` on raw text after `segmenter`. `label` goes into the signature."""
 
-    metric: Metric
+    metric: MeasuringMetric
     segmenter: Segmenter
     label: str
 
-    def corpus(self, hypotheses: Sequence[str], *references: Sequence[str]) -> Score:
-        score = self.metric.corpus(*self._segment(hypotheses, references))
-        return replace(score, signature=f"{score.signature}|protocol:{self.label}")
+    def measure(self, hypotheses: Sequence[str], *references: Sequence[str]) -> Measurement:
+        found = self.metric.measure(*self._segment(hypotheses, references))
+        signature = f"{found.score.signature}|protocol:{self.label}"
+        return replace(found, score=replace(found.score, signature=signature))
 
-    def sentences(self, hypotheses: Sequence[str], *references: Sequence[str]) -> list[float]:
-        return self.metric.sentences(*self._segment(hypotheses, references))
+    def total(self, sums: Sequence[float]) -> float:
+        return self.metric.total(sums)
 
     def _segment(
         self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]
@@ -73,13 +77,49 @@ class Segmented:
         ]
 
 
-def make_metric(
-    name: str, lang: str, *, tokenized: bool = False, lowercase: bool = False
-) -> Metric:
-    if name == "bleu":
-        return Bleu(lang, tokenized=tokenized, lowercase=lowercase)
-    if name == "chrf":
-        return Chrf(lowercase=lowercase)
-    if name == "ter":
-        return Ter(lang, tokenized=tokenized)
-    raise unknown_name("metric", name, METRICS)
+@dataclass(frozen=True)
+class Scoring:
+    """How text in the language `lang` is scored. It makes each metric by name."""
+
+    lang: str
+    tokenized: bool = False
+    lowercase: bool = False
+    protocol: tuple[str, Segmenter] | None = None  # a name, and the tokeniser that it prescribes
+    comet_model: str = DEFAULT_MODEL
+
+    def __post_init__(self) -> None:
+        if self.protocol and self.tokenized:
+            raise InputError("A protocol takes raw text, so it cannot go with tokenized.")
+
+    def metric(self, name: str, sources: Sequence[str] | None = None) -> MeasuringMetric:
+        """Only COMET reads the `sources`. It takes text as it is, whatever the protocol."""
+        if name == "comet":
+            if sources is None:
+                raise InputError("COMET reads the source sentences too. Give them: --source FILE.")
+            return Comet(sources, self.comet_model)
+        tokenized = self.tokenized or self.protocol is not None
+        metric: MeasuringMetric
+        if name == "bleu":
+            metric = Bleu(self.lang, tokenized=tokenized, lowercase=self.lowercase)
+        elif name == "chrf":
+            metric = Chrf(lowercase=self.lowercase)
+        elif name == "ter":
+            metric = Ter(self.lang, tokenized=tokenized)
+        else:
+            raise unknown_name("metric", name, METRICS)
+        return Segmented(metric, self.protocol[1], self.protocol[0]) if self.protocol else metric
+
+
+def measure(metric: Metric, hypotheses: Sequence[str], *references: Sequence[str]) -> Measurement:
+    """Measure with one of our metrics, or with your own if it is a mean over sentences."""
+    if isinstance(metric, MeasuringMetric):
+        return metric.measure(hypotheses, *references)
+    score = metric.corpus(hypotheses, *references)
+    scores = metric.sentences(hypotheses, *references)
+    found = Measurement.of_scores(scores, score.name, score.signature)
+    if not math.isclose(found.score.score, score.score, rel_tol=1e-5, abs_tol=1e-8):
+        raise InputError(
+            f"{score.name} is not the mean of its sentence scores, so they cannot stand for it. "
+            "Subclass MeasuringMetric, and give its statistics."
+        )
+    return found

@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from sacrebleu.metrics import BLEU
 
 from mmtkit.core.errors import InputError, MmtkitError
 from mmtkit.core.lines import check_lists
+from mmtkit.core.measurement import Measurement, MeasuringMetric
 from mmtkit.core.protocols import Score
 from mmtkit.core.text import base_language
 
@@ -38,28 +40,35 @@ def check_hypotheses(hypotheses: Sequence[str], references: Sequence[Sequence[st
             )
 
 
-class SacreMetric:
+class SacreMetric(MeasuringMetric):
     """A sacrebleu metric behind the Metric protocol."""
 
     def __init__(self, name: str, corpus_metric: Any, sentence_metric: Any = None) -> None:
         self.name = name
         self._corpus_metric = corpus_metric
         self._sentence_metric = sentence_metric or corpus_metric
+        self._references: list[list[str]] = []
 
     def check(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> None:
         check_hypotheses(hypotheses, references)
 
-    def corpus(self, hypotheses: Sequence[str], *references: Sequence[str]) -> Score:
+    def measure(self, hypotheses: Sequence[str], *references: Sequence[str]) -> Measurement:
         self.check(hypotheses, references)
-        result = self._corpus_metric.corpus_score(list(hypotheses), [list(r) for r in references])
-        return Score(self.name, result.score, str(self._corpus_metric.get_signature()))
+        # sacrebleu has no public way to its statistics. Its own paired tests call these methods.
+        if (given := [list(lines) for lines in references]) != self._references:
+            self._corpus_metric._ref_cache = self._corpus_metric._cache_references(given)
+            self._references = given  # the next system is usually scored against the same
+        rows = self._corpus_metric._extract_corpus_statistics(hypotheses, None)
+        score = self._corpus_metric._aggregate_and_compute(rows).score
+        return Measurement(
+            Score(self.name, score, str(self._corpus_metric.get_signature())),
+            [self._sentence_metric._compute_score_from_stats(row).score for row in rows],
+            np.array(rows, dtype=np.float64),
+            self.total,
+        )
 
-    def sentences(self, hypotheses: Sequence[str], *references: Sequence[str]) -> list[float]:
-        self.check(hypotheses, references)
-        return [
-            self._sentence_metric.sentence_score(hypothesis, alternatives).score
-            for hypothesis, *alternatives in zip(hypotheses, *references, strict=True)
-        ]
+    def total(self, sums: Sequence[float]) -> float:
+        return self._corpus_metric._compute_score_from_stats(sums).score
 
 
 class Bleu(SacreMetric):

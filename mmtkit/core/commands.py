@@ -3,12 +3,16 @@
 import errno
 import logging
 import sys
-from typing import Any
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, TypeVar
 
 import click
 
 from mmtkit.core.errors import Interrupted, MmtkitError
 from mmtkit.core.outputs import check_output
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _Notices(logging.Handler):
@@ -57,6 +61,11 @@ def check_text_output(output: str, force: bool, *inputs: str | None) -> None:
 def shows_progress(output: str) -> bool:
     """A bar would garble results that go to the same terminal."""
     return output != "-" or not sys.stdout.isatty()
+
+
+def option_group(*options: Callable[[F], F]) -> Callable[[F], F]:
+    """Several options as one decorator."""
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
 input_option = click.option(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, repeat
 from pathlib import Path
@@ -28,6 +28,15 @@ class _File:
         return read_lines(self.path)
 
 
+@dataclass(frozen=True)
+class _Derived:
+    origin: Iterable[str]
+    change: Callable[[str], str]
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.change, self.origin)
+
+
 @dataclass(frozen=True, eq=False)
 class _Part:
     """The rows that a corpus takes from one set of aligned files."""
@@ -35,6 +44,7 @@ class _Part:
     name: str
     columns: Mapping[str, Iterable[str]]
     keep: NDArray[np.bool_]  # (lines,)
+    files: Sequence[Path] = ()
 
     def numbered(self, column: str) -> Iterator[tuple[int, str]]:
         lines = islice(self.columns.get(column, repeat("")), len(self.keep))
@@ -44,7 +54,7 @@ class _Part:
 class Corpus:
     """Any languages, with or without images, or images alone.
 
-    Make one with `read` or `from_columns`. `+`, `subset` and `split_by_image` copy no text.
+    Make one with `read` or `from_columns`. What makes one corpus from another copies no text.
     """
 
     def __init__(
@@ -60,15 +70,16 @@ class Corpus:
         check_lists(languages=languages)
         files = {}
         for column in [*languages, IMAGES]:
-            if path := next(filter(Path.is_file, _column_paths(prefix, column)), None):
-                files[column] = _File(path.absolute())
+            if found := corpus_files(prefix, [column]):
+                files[column] = _File(found[0].absolute())
             elif column != IMAGES or not languages:
                 raise InputError(
                     f"There is no file {prefix}.{column} (or .gz). A corpus is named by the "
                     "prefix that its files share: data/train for data/train.en and data/train.de."
                 )
         length = aligned_length({str(file.path): file for file in files.values()})
-        part = _Part(str(prefix), files, np.ones(length, dtype=bool))
+        paths = [file.path for file in files.values()]
+        part = _Part(str(prefix), files, np.ones(length, dtype=bool), paths)
         return cls([part], languages, _declared_tokens(Path(f"{prefix}.json")))
 
     @classmethod
@@ -90,12 +101,7 @@ class Corpus:
     ) -> None:
         """Write `PREFIX.LANG`, `PREFIX.images`, and `PREFIX.json` where there is more to say."""
         files = {name: Path(f"{prefix}.{name}") for name in [*self.languages, IMAGES, "json"]}
-        sources = [
-            column.path
-            for part in self._parts
-            for column in part.columns.values()
-            if isinstance(column, _File)
-        ]
+        sources = [path for part in self._parts for path in part.files]
         old = [path for name in files for path in _column_paths(prefix, name)]
         for path in old:
             check_output(path, force=force, inputs=sources)
@@ -158,6 +164,21 @@ class Corpus:
             raise InputError(f"Cannot join {self!r} and {other!r}: their languages differ.")
         return Corpus(self._parts + other._parts, self.languages, self.protected + other.protected)
 
+    def derive(
+        self, name: str, origin: str, change: Callable[[str], str], protected: Iterable[str] = ()
+    ) -> Corpus:
+        """Add or replace the column `name`: each line of `origin` after `change`.
+
+        `protected` declares the tags or masks that `change` writes.
+        """
+        self.column(origin)
+        parts = [
+            replace(part, columns={**part.columns, name: _Derived(part.columns[origin], change)})
+            for part in self._parts
+        ]
+        languages = list(dict.fromkeys([*self.languages, name]))
+        return Corpus(parts, languages, [*self.protected, *protected])
+
     def subset(self, rows: Iterable[int]) -> Corpus:
         """The given rows, counted from 0, each once and in corpus order."""
         chosen = np.zeros(len(self), dtype=bool)
@@ -181,6 +202,12 @@ class Corpus:
         ranks = np.random.default_rng(seed).permutation(len(numbers))
         first = ranks[rows] < round(share * len(numbers))
         return self.subset(np.flatnonzero(first)), self.subset(np.flatnonzero(~first))
+
+
+def corpus_files(prefix: StrPath, columns: Iterable[str]) -> list[Path]:
+    """The files that hold these columns, where there are any."""
+    found = (next(filter(Path.is_file, _column_paths(prefix, name)), None) for name in columns)
+    return list(filter(None, found))
 
 
 def _column_paths(prefix: StrPath, column: str) -> list[Path]:

@@ -71,6 +71,16 @@ class ImageBatch:
 
 
 @dataclass(frozen=True)
+class Thumbnail:
+    """A small copy of a picture, to show."""
+
+    jpeg: bytes
+    # The square that an extractor saw, and that boxes refer to: x1, y1, x2, y2 as shares of the
+    # picture. It lies inside a cropped picture, and reaches beyond a padded one.
+    window: tuple[float, float, float, float] = (0, 0, 1, 1)
+
+
+@dataclass(frozen=True)
 class Provenance:
     """What made a set of features."""
 

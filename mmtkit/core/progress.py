@@ -17,6 +17,10 @@ from rich.progress import (
 T = TypeVar("T")
 
 
+def shows_bars() -> bool:
+    return sys.stderr.isatty()
+
+
 class Bar:
     def __init__(self, progress: Progress, title: str, total: int | None) -> None:
         self._progress = progress
@@ -42,7 +46,7 @@ def progress_bar(title: str, total: int | None = None, *, show: bool = True) -> 
         redirect_stdout=False,
     )
     bar = Bar(progress, title, total)
-    if show and sys.stderr.isatty():
+    if show and shows_bars():
         with progress:
             yield bar
     else:

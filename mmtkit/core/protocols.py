@@ -84,11 +84,15 @@ class Score:
     score: float
     signature: str  # how it was measured; scores compare only where this is equal
 
+    @property
+    def higher_is_better(self) -> bool:
+        return self.name != "TER"
+
     def __float__(self) -> float:
         return self.score
 
     def __str__(self) -> str:
-        return f"{self.name} = {self.score:.2f} ({self.signature})"
+        return f"{self.name} = {self.score:.{4 if self.name == 'COMET' else 2}f} ({self.signature})"
 
 
 @runtime_checkable

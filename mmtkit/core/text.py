@@ -1,6 +1,7 @@
 """What a word is, and what a language code means, for every stage alike."""
 
 import re
+import unicodedata
 
 # Control characters count as spaces: Moses would fuse words across them, and MeCab stops at NUL.
 _WORD = re.compile(r"[^\s\x00-\x1f\x7f-\x9f]+")
@@ -20,6 +21,11 @@ _LANGUAGE_ALIASES = {
 def words(text: str) -> list[str]:
     """Split at every Unicode space and control character."""
     return _WORD.findall(text)
+
+
+def compose(text: str) -> str:
+    """Single spaces and composed accents: word tokenisers split off a combining mark."""
+    return unicodedata.normalize("NFC", " ".join(words(text)))
 
 
 def is_blank(text: str) -> bool:

@@ -3,6 +3,7 @@
 from mmtkit.features.extraction import extract
 from mmtkit.features.extractors import Extractor
 from mmtkit.features.store import Store
+from mmtkit.features.thumbnails import Thumbnails
 from mmtkit.features.writer import StoreWriter, write_store
 
-__all__ = ["Extractor", "Store", "StoreWriter", "extract", "write_store"]
+__all__ = ["Extractor", "Store", "StoreWriter", "Thumbnails", "extract", "write_store"]

@@ -73,8 +73,14 @@ def extract(
 
     # A blank picture shows the grid, and any refusal of the settings, before the store is touched.
     _, height, width, _ = grids_of(np.zeros((1, framing.size, framing.size, 3), np.uint8)).shape
-    preprocessing = {"size": framing.size, "fit": framing.fit, "grid": f"{height}x{width}"}
-    provenance = Provenance(model.name, model.weights, preprocessing)  # type: ignore[arg-type]
+    preprocessing: dict[str, str | float] = {
+        "size": framing.size,
+        "fit": framing.fit,
+        "grid": f"{height}x{width}",
+    }
+    if framing.fit == "crop":
+        preprocessing["crop_share"] = framing.crop_share
+    provenance = Provenance(model.name, model.weights, preprocessing)
 
     with write_store(out, provenance, force=force) as writer:
         remaining = _remaining(ids, folder, writer)

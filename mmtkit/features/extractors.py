@@ -40,11 +40,15 @@ class Pixels:
         return colours.reshape(-1, 4, 2, 4, 2, 3).swapaxes(2, 3).reshape(-1, 4, 4, 12)
 
 
-def make_extractor(name: str, device: str, precision: Precision) -> Extractor:
-    if name == "pixels":
-        return Pixels()
+def check_extractor_name(name: str) -> None:
     if name not in EXTRACTORS and not name.startswith("timm:"):
         raise unknown_name("extractor", name, EXTRACTORS)
+
+
+def make_extractor(name: str, device: str, precision: Precision) -> Extractor:
+    check_extractor_name(name)
+    if name == "pixels":
+        return Pixels()
     from mmtkit.features.encoders import load_encoder  # imports torch
 
     return load_encoder(name, device, precision)

@@ -1,7 +1,7 @@
 """`mmtkit models`."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from mmtkit.core.commands import (
     force_option,
     input_option,
     json_option,
+    option_group,
     output_option,
     seed_option,
     shows_progress,
@@ -114,24 +115,22 @@ def train(
     )
 
 
-def inference_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = [
-        click.argument("folder", metavar="MODEL"),
-        input_option,
-        output_option,
-        click.option("--images", metavar="LIST", help="Each line's picture, one a line."),
-        features_option,
-        click.option(
-            "--batch-size",
-            type=click.IntRange(min=1),
-            default=DEFAULT_BATCH_SIZE,
-            show_default=True,
-        ),
-        user_module_option,
-        device_option,
-        force_option,
-    ]
-    return reduce(lambda decorated, option: option(decorated), reversed(options), command)
+inference_options = option_group(
+    click.argument("folder", metavar="MODEL"),
+    input_option,
+    output_option,
+    click.option("--images", metavar="LIST", help="Each line's picture, one a line."),
+    features_option,
+    click.option(
+        "--batch-size",
+        type=click.IntRange(min=1),
+        default=DEFAULT_BATCH_SIZE,
+        show_default=True,
+    ),
+    user_module_option,
+    device_option,
+    force_option,
+)
 
 
 @main.command()
@@ -207,7 +206,7 @@ def score(
         shown = track(scores, "Scoring", checked.lines, show=shows_progress(output))
         totals = (float(scores.sum()) if len(scores) else None for scores in shown)
         if as_json:
-            write_lines(output, [to_json({"log_probs": list(totals)})])
+            write_lines(output, to_json({"log_probs": list(totals)}).split("\n"))
         else:
             write_lines(output, ("" if total is None else f"{total:.6f}" for total in totals))
 

@@ -3,7 +3,7 @@
 import json
 import math
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,10 @@ from typing import Any
 from pydantic import NonNegativeInt, PositiveInt
 
 from mmtkit.core.errors import InputError, unknown_name
-from mmtkit.core.lines import read_lines
 from mmtkit.core.outputs import StrPath
+from mmtkit.core.settings import Settings, flatten, read_toml
 from mmtkit.models.inference.search import SearchSettings
 from mmtkit.models.networks import ARCHITECTURES, Network, NetworkSettings
-from mmtkit.models.settings import Settings
 from mmtkit.models.training.settings import TrainingSettings
 
 PRESETS = Path(__file__).parent / "presets"
@@ -49,13 +48,6 @@ def preset_names() -> list[str]:
     return sorted(path.stem for path in PRESETS.glob("*.toml"))
 
 
-def read_toml(path: StrPath) -> dict[str, Any]:
-    try:
-        return tomllib.loads("\n".join(read_lines(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from error
-
-
 def parse_assignment(text: str) -> tuple[str, Any]:
     """`KEY=VALUE`, where the value is TOML, or else a bare word."""
     key, equals, value = text.partition("=")
@@ -65,15 +57,6 @@ def parse_assignment(text: str) -> tuple[str, Any]:
         return key.strip(), tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
         return key.strip(), value.strip()
-
-
-def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested tables as `section.key` and value."""
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
 
 
 def resolve_recipe(

@@ -1,62 +1,114 @@
-"""`mmtkit demo`."""
+"""`mmtkit study` and `mmtkit demo`."""
 
 import logging
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
-from mmtkit.core.commands import json_option, seed_option
-from mmtkit.core.manifests import to_json
+from mmtkit.core.commands import Group, device_option, json_option, option_group, seed_option
+from mmtkit.core.errors import MmtkitError
+from mmtkit.core.manifests import read_json, to_json
 from mmtkit.studies.demo import run_demo
+from mmtkit.studies.grid import Grid
+from mmtkit.studies.results import PAGE, RESULTS, TABLE_TEXT
+from mmtkit.studies.runner import Study
 
-EXAMPLES = 3
+DEMO_EXAMPLES = 3
+
+study_options = option_group(
+    click.option("--config", required=True, metavar="FILE", help="The experiment, in TOML."),
+    click.option("-o", "--output", required=True, metavar="DIR"),
+    click.option(
+        "--list", "listing", is_flag=True, help="Print each step, its state, and its wait."
+    ),
+    click.option("--only", metavar="STEP", help="Run this one step."),
+    device_option,
+    json_option,
+)
+
+
+@click.group(cls=Group)
+def main() -> None:
+    """Run a whole experiment from one file. Run it again to resume, or after a change."""
+
+
+@main.command()
+@study_options
+def grid(
+    config: str, output: str, device: str, listing: bool, only: str | None, as_json: bool
+) -> None:
+    """Train systems over several seeds, test them against a baseline, and write the table.
+
+    \b
+    mmtkit study grid --config grid.toml -o runs
+    """
+    _carry_out(Grid.read(config).plan(output, device), listing, only, as_json)
+
+
+def _carry_out(study: Study, listing: bool, only: str | None, as_json: bool) -> None:
+    if listing and only:
+        raise click.UsageError("Choose one of --list and --only.")
+    statuses = study.status() if listing else study.run(only)
+    steps = [
+        {"name": name, "state": s.state, "waits_for": s.waits_for, "error": s.error}
+        for name, s in statuses.items()
+    ]
+    report = study["report"].folder
+    reported = not listing and "report" in statuses and statuses["report"].state == "done"
+    if as_json:
+        click.echo(to_json((read_json(report / RESULTS) if reported else {}) | {"steps": steps}))
+    elif listing:
+        for name, status in statuses.items():
+            click.echo(f"{name}\t{status.state}\t{' '.join(status.waits_for)}")
+    elif reported:
+        click.echo((report / TABLE_TEXT).read_text("utf-8"))
+        click.echo(f"The report is {report / PAGE}, with its tables and plots beside it.")
+    failures = [f"{name} failed: {s.error}" for name, s in statuses.items() if s.state == "failed"]
+    if failures and not listing:
+        raise MmtkitError("\n".join(failures))
 
 
 @click.command()
-@click.option(
-    "-o", "--output", metavar="DIR", help="Keep the scenes, models and translations here."
-)
+@click.option("-o", "--output", metavar="DIR", help="Default: a new temporary folder.")
 @seed_option
 @json_option
-def demo(output: str | None, seed: int, as_json: bool) -> None:
+@click.pass_context
+def demo(context: click.Context, output: str | None, seed: int, as_json: bool) -> None:
     """Run the whole pipeline on generated scenes, with no download.
 
     \b
     mmtkit demo -o demo
     """
-    with ExitStack() as stack:
-        training_notices = logging.getLogger("mmtkit.models")
-        stack.callback(training_notices.setLevel, training_notices.level)
-        training_notices.setLevel(logging.WARNING)
-        folder = output or stack.enter_context(tempfile.TemporaryDirectory(prefix="mmtkit-demo-"))
-        test, outcomes = run_demo(Path(folder), seed)
-        sources, references = test["ja"], test["en"]
+    notices = logging.getLogger("mmtkit.models")
+    context.call_on_close(lambda level=notices.level: notices.setLevel(level))  # type: ignore[misc]
+    notices.setLevel(logging.ERROR)
+    folder = Path(output or tempfile.mkdtemp(prefix="mmtkit-demo-"))
+    test, outcomes = run_demo(folder, seed)
+    page = folder / "report" / PAGE
     if as_json:
         systems = {
             name: {
-                "bleu": outcome.bleu.score,
-                "signature": outcome.bleu.signature,
-                "exact": outcome.exact,
+                "bleu": found.bleu.score,
+                "signature": found.bleu.signature,
+                "exact": found.exact,
             }
-            for name, outcome in outcomes.items()
+            for name, found in outcomes.items()
         }
-        click.echo(to_json({"data": "generated", "seed": seed, "systems": systems}))
+        click.echo(
+            to_json({"data": "generated", "seed": seed, "systems": systems, "report": str(page)})
+        )
         return
     click.echo(
         "\nThe data is generated: scenes of shapes, whose Japanese captions leave number and\n"
         "colour unsaid. These scores show that the pipeline works, and nothing about real text.\n"
     )
-    for row in range(EXAMPLES):
-        click.echo(f"  {'source':<11} {sources[row]}\n  {'reference':<11} {references[row]}")
+    for row in range(DEMO_EXAMPLES):
+        click.echo(f"  {'source':<11} {test['ja'][row]}\n  {'reference':<11} {test['en'][row]}")
         for name, outcome in outcomes.items():
             click.echo(f"  {name:<11} {outcome.translations[row]}")
         click.echo()
-    click.echo(f"On {len(sources)} unseen scenes:")
-    for name, outcome in outcomes.items():
-        click.echo(
-            f"  {name:<11} BLEU {outcome.bleu.score:5.1f}   exactly right {outcome.exact:6.1%}"
-        )
-    if output:
-        click.echo(f"\nThe scenes, models and translations are in {output}.")
+    click.echo(f"On {len(test)} unseen scenes:")
+    for name, found in outcomes.items():
+        click.echo(f"  {name:<11} BLEU {found.bleu.score:5.1f}   exactly right {found.exact:6.1%}")
+    click.echo(f"\nOpen the report in a browser: {page}")

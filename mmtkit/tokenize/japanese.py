@@ -11,8 +11,7 @@ from typing import Any
 from mmtkit.core.errors import InputError
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import import_extra
-from mmtkit.core.text import words
-from mmtkit.tokenize.moses import compose
+from mmtkit.core.text import compose, words
 
 _LATIN = "A-Za-zÀ-ÖØ-öø-ɏ"
 _KEPT_SPACE = re.compile(

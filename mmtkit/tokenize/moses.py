@@ -1,11 +1,10 @@
 """Lower-casing, and the Moses normaliser and tokeniser through sacremoses."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 from mmtkit.core.errors import InputError
-from mmtkit.core.text import base_language, words
+from mmtkit.core.text import base_language, compose, words
 
 # sacremoses takes half a second to import, so each class imports it when it is made.
 
@@ -17,11 +16,6 @@ _APOSTROPHE_IN_WORD = re.compile(r"(?<=\w)’(?=\w)")
 _SPLIT_CLITIC = re.compile(r"(?<=\w) ' (?=(?:s|n|t|ne|nen)\b)")
 # Spaces that the Moses detokeniser leaves: 5: 30, and / or, “so ”.
 _STRAY_SPACE = re.compile(r"(?<=\d:) (?=\d\d\b)|(?<=\w) (?=/ \w)|(?<=\w /) (?=\w)| (?=”)")
-
-
-def compose(text: str) -> str:
-    """Single spaces and composed accents: word tokenisers split off a combining mark."""
-    return unicodedata.normalize("NFC", " ".join(words(text)))
 
 
 def moses_languages() -> list[str]:

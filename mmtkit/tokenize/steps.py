@@ -24,7 +24,7 @@ _STEPS: dict[str, tuple[str, Callable[..., Segmenter]]] = {
     "bpe": ("bpe:CODES", Bpe.load),
     "sentencepiece": ("sentencepiece:MODEL", SentencePiece.load),
 }
-_STEPS_WITH_A_FILE = {MeCab: "mecab", KyTea: "kytea", Bpe: "bpe", SentencePiece: "sentencepiece"}
+STEPS_WITH_A_FILE = {MeCab: "mecab", KyTea: "kytea", Bpe: "bpe", SentencePiece: "sentencepiece"}
 
 STEP_FORMS = ", ".join(form for form, _ in _STEPS.values())
 
@@ -65,7 +65,7 @@ def save_step(step: Any, folder: Path, position: int) -> dict[str, str]:
         return {"step": f"{'moses-escaped' if step.escape else 'moses'}:{step.lang}"}
     if kind is MeCab and step.dictionary is None:
         return {"step": "mecab"}
-    if name := _STEPS_WITH_A_FILE.get(kind):
+    if name := STEPS_WITH_A_FILE.get(kind):
         entry = {"step": name, "file": f"{position}.{name}"}
     elif hasattr(kind, "save") and hasattr(kind, "load"):
         entry = {"class": class_path(kind), "file": f"{position}.{kind.__name__}"}

@@ -70,7 +70,7 @@ def test_misleading_input_is_refused(tmp_path, output, options, message):
 
 @pytest.mark.parametrize("name", ["bleu", "chrf", "ter"])
 def test_lists_of_unequal_length_are_refused(name):
-    metric = analysis.make_metric(name, "en")
+    metric = analysis.Scoring("en").metric(name)
     assert isinstance(metric, Metric)
     with pytest.raises(InputError, match="same length"):
         metric.corpus(OUTPUT[:2], FIRST)

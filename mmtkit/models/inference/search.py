@@ -7,8 +7,8 @@ import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
+from mmtkit.core.settings import Settings
 from mmtkit.models.networks.base import DecoderState
-from mmtkit.models.settings import Settings
 from mmtkit.models.vocabulary import END, MARKERS, START
 
 MAX_BEAM = 1000

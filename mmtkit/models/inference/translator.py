@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from mmtkit.core.bleu import Bleu
 from mmtkit.core.errors import InputError, MmtkitError
 from mmtkit.core.images import ImageList, Provenance
 from mmtkit.core.lines import check_lists
@@ -20,6 +21,7 @@ from mmtkit.models.inference.search import Hypothesis, SearchSettings, beam_sear
 from mmtkit.models.networks import Batch, Network, NetworkSettings
 from mmtkit.models.side import Side
 from mmtkit.models.vocabulary import MARKERS, PAD
+from mmtkit.tokenize import Lower
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +33,11 @@ DEFAULT_BATCH_SIZE = 64
 def token_limit(settings: NetworkSettings) -> int:
     """The most tokens that a sentence may have."""
     return min(MAX_TOKENS, (settings.max_positions or MAX_TOKENS + 1) - 1)
+
+
+class _OwnOutputBleu(Bleu):
+    def check(self, hypotheses: object, references: object) -> None:
+        """A model's own output is joined already; a stray @@ in it must not end the training."""
 
 
 class Translation(NamedTuple):
@@ -83,6 +90,11 @@ class Model:
     @property
     def uses_images(self) -> bool:
         return self.network.uses_images
+
+    def bleu(self) -> Bleu:
+        """The BLEU that suits its outputs: tokenised if they are, and without case if they are."""
+        lowercase = any(isinstance(step, Lower) for step in self.target.segmenter.steps)
+        return _OwnOutputBleu(self.tgt, tokenized=self.tokenized, lowercase=lowercase)
 
     def with_search(self, **changes: Any) -> "Model":
         """The same model with another `beam` or `length_penalty`. None changes nothing."""

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmtkit.models.settings import Settings
+from mmtkit.core.settings import Settings
 from mmtkit.models.vocabulary import START
 
 Rate = Annotated[float, Field(ge=0, lt=1)]

@@ -8,7 +8,7 @@ from typing import Any
 from mmtkit.core.errors import InputError
 from mmtkit.core.manifests import package_versions, read_json, write_json
 from mmtkit.core.outputs import StrPath, already_exists, remove
-from mmtkit.models.recipe import flatten
+from mmtkit.core.settings import flatten
 from mmtkit.models.saving import MODEL_FILES, RECORD
 from mmtkit.models.training.log import LOG, TENSORBOARD
 from mmtkit.models.training.trainer import CHECKPOINT

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from mmtkit.core.hardware import Precision
+from mmtkit.core.settings import Settings
 from mmtkit.models.networks.base import Rate
-from mmtkit.models.settings import Settings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 

@@ -4,19 +4,12 @@ import math
 
 import numpy as np
 
-from mmtkit.core.bleu import Bleu
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.protocols import FeatureStore, Score
 from mmtkit.models.inference.translator import Model
 from mmtkit.models.training.preparation import filled_rows
 from mmtkit.models.training.trainer import Validation
-from mmtkit.tokenize import Lower
-
-
-class _ModelBleu(Bleu):
-    def check(self, hypotheses: object, references: object) -> None:
-        """A model's own output is joined already; a stray @@ in it must not end the training."""
 
 
 class ValidationSet:
@@ -33,12 +26,9 @@ class ValidationSet:
         model.check_lengths(self.references, f"{self.name}.{model.tgt}", target=True)
 
     def bleu(self, model: Model) -> Score:
-        """As `analysis score` gives it; without case if the model cannot write capitals."""
-        lowercase = any(isinstance(step, Lower) for step in model.target.segmenter.steps)
-        metric = _ModelBleu(model.tgt, tokenized=model.tokenized, lowercase=lowercase)
         # Early models run on to the length limit, which is not worth a warning each time.
         best = model.nbest(self.sources, self.image_ids)
-        return metric.corpus([found[0].text for found in best], self.references)
+        return model.bleu().corpus([found[0].text for found in best], self.references)
 
     def __call__(self, model: Model) -> Validation:
         """Greedy BLEU ranks the weights, and the loss breaks ties."""

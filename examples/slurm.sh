@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Runs a grid on SLURM: the features, then one array task for each training, then the rest.
+#   bash examples/slurm.sh grid.toml runs --partition=gpu --gres=gpu:1 --time=2:00:00
+# Submit it again after a timeout or a change, and only what is left runs.
+set -euo pipefail
+export CONFIG=$1 OUT=$2
+shift 2
+
+grid='mmtkit study grid --config "$CONFIG" -o "$OUT"'
+open=$(eval "$grid --list" | awk -F '\t' '$2 != "done" { print $1 }')
+TRAININGS=$(grep '^train/' <<<"$open" || true)
+export TRAININGS
+
+after=()
+if grep -qx features <<<"$open"; then
+    job=$(sbatch --parsable "$@" --wrap "$grid --only features")
+    after=("--dependency=afterany:${job%%;*}")
+fi
+if [[ -n $TRAININGS ]]; then
+    step='"$(echo "$TRAININGS" | sed -n "${SLURM_ARRAY_TASK_ID}p")"'
+    job=$(sbatch --parsable "$@" "${after[@]}" --array="1-$(grep -c . <<<"$TRAININGS")" \
+        --wrap "$grid --only $step")
+    after=("--dependency=afterany:${job%%;*}")
+fi
+sbatch "$@" "${after[@]}" --wrap "$grid"

@@ -1,0 +1,171 @@
+"""The commands that probe a model's use of the image."""
+
+import json
+import operator
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import click
+import numpy as np
+
+from mmtkit import analysis, features
+from mmtkit.analysis.cli.options import show
+from mmtkit.analysis.incongruence import DEFAULT_SHUFFLES
+from mmtkit.analysis.reporting.findings import image_use_table
+from mmtkit.core.commands import (
+    check_text_output,
+    device_option,
+    features_option,
+    force_option,
+    input_option,
+    json_option,
+    option_group,
+    output_option,
+    seed_option,
+    user_module_option,
+)
+from mmtkit.core.corpus import IMAGES, Corpus
+from mmtkit.core.lines import chunks, read_lines, write_lines
+from mmtkit.core.text import is_blank
+
+if TYPE_CHECKING:
+    from mmtkit.models import Model
+
+loading_options = option_group(features_option, user_module_option, device_option)
+
+
+def load_model(folder: str, store: str | None, **options: Any) -> "Model":
+    from mmtkit import models  # imports torch
+
+    return models.load(folder, features=features.Store(store) if store else None, **options)
+
+
+def _read_checked(model: "Model", prefixes: Sequence[str], languages: Sequence[str]) -> Corpus:
+    """The corpora as one, with their image names made ids, and their faults named by line."""
+    parts = []
+    for corpus in (Corpus.read(prefix, languages) for prefix in prefixes):
+        texts = {lang: corpus[lang] for lang in languages}
+        for lang, lines in texts.items():
+            model.check_lengths(lines, f"{corpus.name}.{lang}", target=lang != model.src)
+        if model.uses_images:
+            needed = [not is_blank(line) for line in texts[model.src]]
+            images = list(corpus.image_ids(model.require_store(True), needed))
+        else:
+            images = corpus[IMAGES]
+        parts.append(Corpus.from_columns(texts, images))
+    return reduce(operator.add, parts)
+
+
+@click.command("image-use")
+@click.argument("folder", metavar="[MODEL]", required=False)
+@click.option("--data", "prefixes", multiple=True, metavar="PREFIX", help="Several count as one.")
+@loading_options
+@click.option(
+    "--shuffles", type=click.IntRange(1, 100), default=DEFAULT_SHUFFLES, show_default=True
+)
+@click.option("--scores-right", metavar="FILE", help="Without MODEL: scores with the right images.")
+@click.option("--scores-wrong", multiple=True, metavar="FILE", help="Scores with one shuffle.")
+@seed_option
+@json_option
+def image_use(
+    folder: str | None,
+    prefixes: Sequence[str],
+    shuffles: int,
+    scores_right: str | None,
+    scores_wrong: Sequence[str],
+    seed: int,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Test whether a model does better with the right image than with a wrong one.
+
+    \b
+    mmtkit analysis image-use model --data data/test --features store
+    """
+    if folder and prefixes and not (scores_right or scores_wrong):
+        model = load_model(folder, **options)
+        corpus = _read_checked(model, prefixes, [model.src, model.tgt])
+        result = analysis.image_use(
+            model, corpus, metric=model.bleu(), shuffles=shuffles, seed=seed
+        )
+        show(as_json, asdict(result), image_use_table({folder: [result]}))
+    elif scores_right and scores_wrong and not folder:
+        found = analysis.awareness(*analysis.read_scores(scores_right, *scores_wrong))
+        show(as_json, asdict(found), f"Awareness {found.awareness:.4f}, p = {found.p_value:.2g}")
+    else:
+        raise click.UsageError("Give MODEL and --data, or --scores-right and --scores-wrong.")
+
+
+@click.command("shuffle-images")
+@input_option
+@output_option
+@seed_option
+@force_option
+def shuffle_images(source: str, output: str, seed: int, force: bool) -> None:
+    """Give each line of an image list a wrong image, to probe another toolkit's model.
+
+    \b
+    mmtkit analysis shuffle-images -i test.images -o wrong.images --seed 2
+    """
+    check_text_output(output, force, source)
+    names = list(read_lines(source))
+    write_lines(output, analysis.wrong_images(names, np.random.default_rng(seed)))
+
+
+@click.command()
+@click.argument("folder", metavar="[MODEL]", required=False)
+@click.option("--data", metavar="DIR", help="A folder laid out as CoMMuTE's en-de.")
+@loading_options
+@click.option("--scores-correct", metavar="FILE", help="Without MODEL: higher is more likely.")
+@click.option("--scores-incorrect", metavar="FILE")
+@json_option
+def contrastive(
+    folder: str | None,
+    data: str | None,
+    scores_correct: str | None,
+    scores_incorrect: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Count how often a model prefers the translation that fits the picture.
+
+    \b
+    mmtkit analysis contrastive model --data CoMMuTE/en-de --features commute-store
+    """
+    if folder and data and not (scores_correct or scores_incorrect):
+        model = load_model(folder, **options)
+        found = analysis.contrastive_accuracy(model, data, model.src, model.tgt)
+    elif scores_correct and scores_incorrect and not folder:
+        found = analysis.Contrast.of(*analysis.read_scores(scores_correct, scores_incorrect))
+    else:
+        raise click.UsageError("Give MODEL and --data, or --scores-correct and --scores-incorrect.")
+    text = f"Accuracy {found.accuracy:.1%} on {found.n} lines. Ties, which fail: {found.ties}."
+    show(as_json, asdict(found), text)
+
+
+@click.command()
+@click.argument("folder", metavar="MODEL")
+@click.option("--data", "prefix", required=True, metavar="PREFIX")
+@loading_options
+@output_option
+@force_option
+def inspect(folder: str, prefix: str, output: str, force: bool, **options: Any) -> None:
+    """Write each source token's gate value and attention over regions, one JSON object a line.
+
+    \b
+    mmtkit analysis inspect model --data data/test --features store -o test.jsonl
+    """
+    model = load_model(folder, **options)
+    check_text_output(output, force, f"{prefix}.{model.src}", f"{prefix}.{IMAGES}")
+    corpus = _read_checked(model, [prefix], [model.src])
+    blocks = zip(*(chunks(corpus.column(name), 1000) for name in (model.src, IMAGES)), strict=True)
+    write_lines(
+        output,
+        (
+            json.dumps(vars(found), default=np.ndarray.tolist, ensure_ascii=False)
+            for block in blocks
+            for found in model.inspect(*block)
+        ),
+    )

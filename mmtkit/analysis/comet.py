@@ -1,0 +1,111 @@
+"""COMET through the unbabel-comet package, which is the `comet` extra."""
+
+import hashlib
+import logging
+import os
+import pickle
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from mmtkit.core.bleu import check_hypotheses
+from mmtkit.core.errors import InputError, MmtkitError
+from mmtkit.core.hardware import choose_device
+from mmtkit.core.lines import check_lists
+from mmtkit.core.measurement import Measurement, MeasuringMetric
+from mmtkit.core.outputs import StrPath
+from mmtkit.core.plugins import import_extra
+from mmtkit.core.progress import shows_bars
+
+DEFAULT_MODEL = "Unbabel/wmt22-comet-da"
+
+
+class Comet(MeasuringMetric):
+    """Scores translations of `sources`. With several references, it takes the mean over them.
+
+    `model` is a name on Hugging Face, a checkpoint, or the folder that holds `hparams.yaml`.
+    """
+
+    def __init__(
+        self, sources: Sequence[str], model: StrPath = DEFAULT_MODEL, device: str = "auto"
+    ) -> None:
+        self.sources, self.model, self.device = sources, model, device
+
+    def measure(self, hypotheses: Sequence[str], *references: Sequence[str]) -> Measurement:
+        check_hypotheses(hypotheses, references)
+        check_lists(sources=self.sources, hypotheses=hypotheses)
+        samples = [
+            {"src": source, "mt": hypothesis, "ref": reference}
+            for lines in references
+            for source, hypothesis, reference in zip(self.sources, hypotheses, lines, strict=True)
+        ]
+        with _quiet():
+            network, name = _load(*find_checkpoint(self.model))
+            gpus = import_extra("torch", "comet").cuda.device_count()
+            kind, _, index = choose_device(self.device, gpus).partition(":")
+            where = {"gpus": 1, "devices": [int(index or 0)]} if kind == "cuda" else {"gpus": 0}
+            scores = network.predict(samples, progress_bar=shows_bars(), **where).scores
+        signature = f"nrefs:{len(references)}|model:{name}|version:{version('unbabel-comet')}"
+        by_sentence = np.reshape(scores, (len(references), -1)).mean(0)
+        return Measurement.of_scores(by_sentence.tolist(), "COMET", signature)
+
+
+def find_checkpoint(model: StrPath) -> tuple[Path, str]:
+    """The checkpoint file, downloaded if need be, and the model's name for the signature."""
+    with _quiet():
+        comet = import_extra("comet", "comet")
+    path = Path(model).expanduser().absolute()  # not resolved: Hugging Face's cache is all links
+    if not (path.exists() or path.suffix == ".ckpt" or Path(model).is_absolute()):
+        try:
+            return Path(comet.download_model(str(model))), str(model)
+        except KeyError as error:
+            raise MmtkitError(
+                f"Cannot get the COMET model {model} from huggingface.co, and there is no such "
+                "file. Check the name and the connection, or name a checkpoint: --comet-model PATH."
+            ) from error
+    path = path / "checkpoints" / "model.ckpt" if path.is_dir() else path
+    if not (path.is_file() and (path.parent.parent / "hparams.yaml").is_file()):
+        raise InputError(
+            f"{model} is not a COMET model, which is FOLDER/checkpoints/model.ckpt "
+            "with FOLDER/hparams.yaml."
+        )
+    with path.open("rb") as file:  # every checkpoint is called model.ckpt
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return path, f"{path.parent.parent.name}@{digest[:12]}"
+
+
+@lru_cache(1)
+def _load(checkpoint: Path, name: str) -> tuple[Any, str]:
+    # Lightning would otherwise unpickle the checkpoint freely, and so run any code in it.
+    with patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD="1"):
+        os.environ.pop("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", None)
+        try:
+            return import_extra("comet", "comet").load_from_checkpoint(checkpoint), name
+        except pickle.UnpicklingError as error:
+            raise InputError(
+                f"{checkpoint} holds more than weights and settings, and loading it could run code."
+            ) from error
+        except (RuntimeError, KeyError, EOFError) as error:
+            raise InputError(f"{checkpoint} is not a whole COMET checkpoint: {error}") from error
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """COMET configures the root logger on import, and Lightning reports on every call."""
+    root = logging.getLogger()
+    handlers, level, disabled = root.handlers[:], root.level, root.manager.disable
+    logging.disable(logging.INFO)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(disabled)
+        root.handlers[:] = handlers
+        root.setLevel(level)

@@ -1,0 +1,170 @@
+"""Hiding source words, so that only the picture can supply them (Li et al., 2022)."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mmtkit.core.bleu import check_hypotheses
+from mmtkit.core.corpus import Corpus
+from mmtkit.core.errors import InputError
+from mmtkit.core.lines import check_lists, read_lines
+from mmtkit.core.outputs import StrPath
+from mmtkit.core.protocols import Segmenter
+from mmtkit.core.text import base_language, compose, words
+
+HIDDEN = "hidden"  # the column that lists each line's masked words
+MASK, COLOR_MASK, PERSON_MASK, LISTED_MASK = "[MASK]", "[MASK_C]", "[MASK_P]", "[MASK_W]"
+COLORS = (
+    *("black", "blue", "brown", "dark", "gold", "golden", "gray", "green", "grey"),
+    *("orange", "pink", "purple", "red", "silver", "tan", "white", "yellow"),
+)
+PEOPLE = ("boy", "girl", "man", "men", "people", "woman")
+
+LEXICONS = Path(__file__).parent / "lexicons"
+
+Lexicon = Mapping[str, Collection[str]]  # a source word, and the forms of its translations
+
+# A compound such as red-haired or man's is looked up whole, and then part by part. Moses escapes
+# and masks are matched only to be passed over.
+_WORD = re.compile(r"&#?\w+;|\[MASK\w*\]|\w+")
+_COMPOUND = re.compile(_WORD.pattern + r"(?:['’-]\w+)*")
+
+
+@dataclass(frozen=True)
+class Masking:
+    """Replaces each word in `masks` by its mask and, past the `keep_first` words, every word.
+
+    `segmenter` finds the words of text that has no spaces.
+    """
+
+    masks: Mapping[str, str] = field(default_factory=dict)  # lower-case word to mask
+    keep_first: int | None = None
+    segmenter: Segmenter | None = None
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        colors: bool = False,
+        people: bool = False,
+        listed: Iterable[str] = (),
+        keep_first: int | None = None,
+        segmenter: Segmenter | None = None,
+    ) -> "Masking":
+        """`colors` and `people` are Li et al.'s English lists; `listed` are your own words."""
+        masks = {compose(word).lower(): LISTED_MASK for word in listed}
+        for word in masks:
+            if not re.fullmatch(r"\w+(?:['’-]\w+)*", word):
+                raise InputError(f"Cannot mask {word!r}: the list takes single words.")
+        masks |= dict.fromkeys(COLORS * colors, COLOR_MASK)
+        masks |= dict.fromkeys(PEOPLE * people, PERSON_MASK)
+        if (not masks and keep_first is None) or (keep_first or 0) < 0:
+            raise InputError(
+                "Say what to mask: --colors, --people, --words FILE or --keep-first K."
+            )
+        return cls(masks, keep_first, segmenter)
+
+    def __call__(self, corpus: Corpus, lang: str) -> Corpus:
+        """The corpus with `lang` masked, and the hidden words in the column `hidden`."""
+        if {COLOR_MASK, PERSON_MASK} & {*self.masks.values()} and base_language(lang) != "en":
+            raise InputError(f"The colours and people are English. For {lang}, use --words FILE.")
+        used = sorted({*self.masks.values(), *[MASK] * (self.keep_first is not None)})
+        corpus = corpus.derive(HIDDEN, lang, lambda line: " ".join(self.split(line)[1]))
+        return corpus.derive(lang, lang, lambda line: self.split(line)[0], protected=used)
+
+    def split(self, line: str) -> tuple[str, list[str]]:
+        """The masked line, and the words that were hidden."""
+        tokens = self.segmenter.segment(line) if self.segmenter else words(compose(line))
+        kept, cut = tokens[: self.keep_first], tokens[len(tokens[: self.keep_first]) :]
+        hidden: list[str] = []
+
+        def mask_word(match: re.Match[str]) -> str:
+            if (mask := self.masks.get(match[0].lower())) is None:
+                return match[0]
+            hidden.append(match[0])
+            return mask
+
+        def mask_compound(match: re.Match[str]) -> str:
+            return (
+                mask_word(match)
+                if match[0].lower() in self.masks
+                else _WORD.sub(mask_word, match[0])
+            )
+
+        masked = [_COMPOUND.sub(mask_compound, token) for token in kept] + [MASK] * len(cut)
+        return (self.segmenter.join if self.segmenter else " ".join)(masked), hidden + cut
+
+
+@dataclass(frozen=True)
+class MaskedAccuracy:
+    strict: float | None  # the output has the reference's own form; None if no word counts
+    relaxed: float | None  # it has any listed form
+    n: int  # hidden words with a listed form in the reference
+    skipped: int  # the other hidden words
+
+
+def read_lexicon(path: StrPath) -> dict[str, list[str]]:
+    """Each line is a source word, then the forms of its translations. `#` starts a comment line."""
+    lexicon: dict[str, list[str]] = {}
+    for line in read_lines(path):
+        entry = words(re.sub("[,;]", " ", compose(line).lower()))
+        if entry and not entry[0].startswith("#"):
+            lexicon.setdefault(entry[0], []).extend(entry[1:])
+    return lexicon
+
+
+def default_lexicon(lang: str) -> Lexicon:
+    path = LEXICONS / f"en-{base_language(lang)}.txt"
+    if not path.is_file():
+        raise InputError(
+            f"There is no built-in list of colours and people in {lang}. Give --lexicon FILE, "
+            "with a source word and the forms of its translations on each line."
+        )
+    return read_lexicon(path)
+
+
+def masked_accuracy(
+    outputs: Sequence[str],
+    references: Sequence[str],
+    hidden: Sequence[str],
+    lexicon: Lexicon,
+    segmenter: Segmenter | None = None,
+) -> MaskedAccuracy:
+    """How many of the `hidden` words the outputs get right. Each output word counts once."""
+    check_hypotheses(outputs, [references])
+    check_lists(outputs=outputs, hidden=hidden)
+
+    def bag(text: str, split: Segmenter | None = None) -> Counter[str]:
+        spaced = " ".join(split.segment(text)) if split else compose(text)
+        found: Counter[str] = Counter()
+        for compound in _COMPOUND.findall(spaced.lower()):
+            found.update([compound] if compound in listed else _WORD.findall(compound))
+        return found
+
+    listed = {*lexicon, *(form for forms in lexicon.values() for form in forms)}
+    strict = relaxed = counted = skipped = 0
+    for output, reference, line in zip(outputs, references, hidden, strict=True):
+        written, expected = bag(output, segmenter), bag(reference, segmenter)
+        missed = []
+        for word in bag(line).elements():
+            if (form := _take(expected, lexicon.get(word, ()))) is None:
+                skipped += 1
+                continue
+            counted += 1
+            if _take(written, [form]):
+                strict += 1
+            else:
+                missed.append(word)
+        relaxed += sum(_take(written, lexicon[word]) is not None for word in missed)
+    if not counted:
+        return MaskedAccuracy(None, None, 0, skipped)
+    return MaskedAccuracy(strict / counted, (strict + relaxed) / counted, counted, skipped)
+
+
+def _take(bag: Counter[str], forms: Iterable[str]) -> str | None:
+    form = next((form for form in forms if bag[form] > 0), None)
+    if form is not None:
+        bag[form] -= 1
+    return form

@@ -1,0 +1,159 @@
+"""The table of each kind of finding."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from mmtkit.analysis.incongruence import ImageUse
+from mmtkit.analysis.reporting.tables import Number, Table
+from mmtkit.analysis.significance import SIGNIFICANCE_LEVEL, Comparison, SystemResult
+from mmtkit.analysis.subwords import SubwordStudy
+
+MISSING = "missing"
+
+
+def decimals(comparison: Comparison) -> int:
+    """Scores out of 100 get two, and scores out of 1 get four."""
+    small = all(abs(system.score) < 2 for system in comparison.systems)
+    return 4 if small and comparison.metric not in ("BLEU", "chrF2", "TER") else 2
+
+
+def number(value: float | None, form: str) -> Number:
+    return Number("" if value is None else format(value, form))
+
+
+def comparison_table(comparison: Comparison) -> Table:
+    """Every figure of one comparison, each in a cell of its own."""
+    form = f".{decimals(comparison)}f"
+    columns: dict[str, list[str]] = {}
+    for system in comparison.systems:
+        tested = system.p_value is not None
+        cells = {
+            "System": system.name,
+            "Runs": number(len(system.runs) if system.spread is not None else None, "d"),
+            comparison.metric: number(system.score, form),
+            "SD": number(system.spread, form),
+            "95% from": number(system.interval[0], form),
+            "to": number(system.interval[1], form),
+            "Δ": number(system.delta if tested else None, f"+{form}"),
+            "p": number(system.p_value, ".2g" if (system.p_value or 0) < 0.001 else ".3f"),
+        }
+        for name, cell in cells.items():
+            columns.setdefault(name, []).append(cell)
+    columns = {name: cells for name, cells in columns.items() if any(cells)}
+    rows = list(zip(*columns.values(), strict=True))
+    note = f"{comparison.metric} ({comparison.signature}) on {comparison.sentences:,} sentences."
+    return Table(list(columns), rows, " ".join([note, *_tests([comparison])]))
+
+
+def summary_table(
+    comparisons: Mapping[str, Comparison], planned_runs: Mapping[str, int] | None = None
+) -> Table:
+    """A row for each system, and a column for each labelled comparison: the table for a paper.
+
+    `planned_runs` names the systems and how many runs each should have, so that gaps show.
+    """
+    found = [{system.name: system for system in c.systems} for c in comparisons.values()]
+    planned = planned_runs or {name: 0 for systems in found for name in systems}
+    rows = [
+        [name]
+        + [
+            _summary_cell(systems.get(name), decimals(comparison), runs)
+            for systems, comparison in zip(found, comparisons.values(), strict=True)
+        ]
+        for name, runs in planned.items()
+    ]
+    notes = []
+    if any(system.spread is not None for systems in found for system in systems.values()):
+        notes.append("Mean ± standard deviation over runs.")
+    if tests := _tests(list(comparisons.values())):
+        notes += [f"† differs from the first row at p < {SIGNIFICANCE_LEVEL}.", *tests]
+    notes += dict.fromkeys(f"{c.metric}: {c.signature}." for c in comparisons.values())
+    return Table(["System", *comparisons], rows, " ".join(notes))
+
+
+def _summary_cell(system: SystemResult | None, places: int, planned_runs: int) -> str:
+    if system is None:
+        return MISSING
+    text = f"{system.score:.{places}f}"
+    if system.spread is not None:
+        text += f" ± {system.spread:.{places}f}"
+    gap = f" ({planned_runs - len(system.runs)} of {planned_runs} runs {MISSING})"
+    return Number(text + "†" * system.significant + gap * (len(system.runs) < planned_runs))
+
+
+def _tests(comparisons: Sequence[Comparison]) -> list[str]:
+    tests = dict.fromkeys(s.test for c in comparisons for s in c.systems if s.test)
+    corrected = any(len(comparison.systems) > 2 for comparison in comparisons)
+    return [f"Test: {', '.join(tests)}{', Holm-corrected' * corrected}."] if tests else []
+
+
+def image_use_table(results: Mapping[str, Sequence[ImageUse]]) -> Table:
+    """A row for each label, from one run or several."""
+    rows = []
+    for name, runs in results.items():
+        gates = [run.mean_gate for run in runs if run.mean_gate is not None]
+        means = np.mean(
+            [[r.right_images.score, r.wrong_images.score, r.awareness] for r in runs], 0
+        )
+        rows.append(
+            [
+                name,
+                *map(number, means, [".2f", ".2f", ".3f"]),
+                number(max(run.p_value for run in runs), ".2g"),
+                number(float(np.mean(gates)) if gates else None, ".3f"),
+            ]
+        )
+    first = next(iter(results.values()))[0]
+    metric = first.right_images.name
+    header = ["System", f"{metric}, right image", "wrong image", "Awareness", "p", "Mean gate"]
+    note = (
+        f"Awareness is a sentence's {first.measure} with its own image, less that with "
+        f"{first.shuffles} shuffled ones; p is from a one-sided Wilcoxon test."
+    )
+    repeated = any(len(runs) > 1 for runs in results.values())
+    return Table(header, rows, note + " Means over runs, and the largest p." * repeated)
+
+
+def segmentation_table(study: SubwordStudy) -> Table:
+    rows = [
+        [name, number(figures.pieces_per_word, ".3f"), number(figures.unknown_rate, ".2%")]
+        for name, figures in zip("ab", study.figures, strict=True)
+    ]
+    note = (
+        f"{len(study.distances):,} sentences, mean edit distance {study.mean_distance:.2f}. "
+        f"Distance against a's score less b's: Pearson {study.pearson}; Spearman {study.spearman}."
+    )
+    return Table(["Segmentation", "Pieces per word", "Unknown tokens"], rows, note)
+
+
+def word_table(study: SubwordStudy, count: int | None = None) -> Table:
+    rows = [
+        [
+            *(word.word, number(word.count, "d"), word.a, word.b),
+            *(number(n, "d") for n in (word.training_count_a, word.training_count_b)),
+        ]
+        for word in study.words[:count]
+    ]
+    header = ["Word", "In test", "a", "b", "In a's training", "In b's training"]
+    return Table(
+        header, rows, f"{len(rows):,} of the {len(study.words):,} words split differently."
+    )
+
+
+def example_table(study: SubwordStudy, count: int, references: Sequence[str] | None) -> Table:
+    """The sentences whose scores differ most, with both systems side by side."""
+    rows: list[list[str]] = []
+    for example in study.examples(count, references):
+        for name in "ab":
+            side = example[name]
+            rows.append(
+                [
+                    number(example["line"] if name == "a" else None, "d"),
+                    *(name, number(side["score"], ".2f"), side["segmentation"]),
+                    side["output"] or "",
+                ]
+            )
+        if example["reference"]:
+            rows.append(["", "reference", "", "", example["reference"]])
+    return Table(["Line", "System", "Score", "Segmentation", "Translation"], rows)

@@ -1,0 +1,125 @@
+"""One self-contained HTML page, and its tables and plots as files."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import cycle
+from pathlib import Path
+
+import jinja2
+
+from mmtkit.analysis.incongruence import ImageUse
+from mmtkit.analysis.reporting import findings
+from mmtkit.analysis.reporting.examples import Examples, browser_data, data_uri
+from mmtkit.analysis.reporting.logs import Log
+from mmtkit.analysis.reporting.tables import FORMATS, Table
+from mmtkit.analysis.significance import Comparison
+from mmtkit.analysis.subwords import SubwordStudy
+from mmtkit.core.manifests import package_versions
+from mmtkit.core.outputs import StrPath, atomic_path, check_output
+from mmtkit.core.text import base_language
+
+MAX_EXAMPLES = 1000
+WORDS_SHOWN = 20
+PLOT_FORMATS = ("pdf", "png")
+# Okabe and Ito's colours, which colour-blind readers can tell apart; grey for the baseline.
+COLORS = ("#6b7280", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+
+
+@dataclass(frozen=True)
+class Report:
+    """Each part that is given becomes a section. Mappings are by label, or by system."""
+
+    comparisons: Mapping[str, Comparison]
+    title: str = "Translation report"
+    note: str = ""
+    src: str = ""
+    tgt: str = ""
+    planned_runs: Mapping[str, int] | None = None
+    image_use: Mapping[str, Sequence[ImageUse]] = field(default_factory=dict)
+    logs: Mapping[str, Sequence[Log]] = field(default_factory=dict)
+    subwords: SubwordStudy | None = None
+    examples: Sequence[Examples] = ()  # scored by the metric of the first comparison
+    max_examples: int = MAX_EXAMPLES
+
+    def write(self, path: StrPath, *, force: bool = False) -> None:
+        """Write the page. It needs no other file, and no network."""
+        check_output(path, force=force)
+        environment = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(Path(__file__).parent / "page"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+        )
+        environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+        first = next(iter(self.comparisons.values()), None)
+        data = browser_data(self.examples, self.max_examples) | {
+            "src": base_language(self.src),
+            "tgt": base_language(self.tgt),
+            "colors": list(self._colors.items()),
+            "decimals": findings.decimals(first) - 1 if first else 1,
+            "higherIsBetter": first is None or first.higher_is_better,
+        }
+        page = environment.get_template("report.html").render(
+            report=self,
+            tables=self.tables,
+            details={label: findings.comparison_table(c) for label, c in self.comparisons.items()},
+            words=self.subwords and findings.word_table(self.subwords, WORDS_SHOWN),
+            plots={
+                name: data_uri(svg, "image/svg+xml") for name, svg in self._plots("svg").items()
+            },
+            metric=first.metric if first else "",
+            data=data,
+            version=package_versions()["mmtkit"],
+        )
+        with atomic_path(path) as temporary:
+            temporary.write_text(page, encoding="utf-8")
+
+    def export(self, folder: StrPath, *, force: bool = False) -> None:
+        """Write each table as Markdown, LaTeX and CSV, and each plot as PDF and PNG."""
+        tables = {Path(folder, name + end): t for name, t in self.tables.items() for end in FORMATS}
+        plots = {
+            Path(folder, f"{name}.{format}"): content
+            for format in PLOT_FORMATS
+            for name, content in self._plots(format).items()
+        }
+        for path in [*tables, *plots]:
+            check_output(path, force=force)
+        for path, table in tables.items():
+            table.write(path)
+        for path, content in plots.items():
+            with atomic_path(path) as temporary:
+                temporary.write_bytes(content)
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        """By file name."""
+        tables = {"scores": findings.summary_table(self.comparisons, self.planned_runs)}
+        for number, (label, comparison) in enumerate(self.comparisons.items(), 1):
+            name = "-".join(["scores", str(number), *re.findall(r"\w+", label.lower())])
+            tables[name] = findings.comparison_table(comparison)
+        if self.image_use:
+            tables["image-use"] = findings.image_use_table(self.image_use)
+        if self.subwords:
+            tables["segmentations"] = findings.segmentation_table(self.subwords)
+            tables["words"] = findings.word_table(self.subwords)
+        return tables
+
+    def _plots(self, format: str) -> dict[str, bytes]:
+        """By file name."""
+        from mmtkit.analysis.reporting import plots  # matplotlib is slow to import
+
+        figures = {}
+        if self.comparisons:
+            figures["scores"] = plots.score_plot(self.comparisons, self._colors)
+        if self.logs:
+            figures["learning-curves"] = plots.learning_curves(self.logs, self._colors)
+        if self.subwords:
+            figures["subwords"] = plots.distance_plot(self.subwords)
+        return {name: plots.render(figure, format) for name, figure in figures.items()}
+
+    @property
+    def _colors(self) -> dict[str, str]:
+        compared = [system.name for c in self.comparisons.values() for system in c.systems]
+        names = dict.fromkeys([*(self.planned_runs or ()), *compared, *self.logs])
+        return dict(zip(names, cycle(COLORS), strict=False))

@@ -1,0 +1,114 @@
+"""One table as plain text, Markdown, LaTeX or CSV. Users' text stays text in each."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.cells import cell_len
+
+from mmtkit.core.errors import InputError
+from mmtkit.core.outputs import StrPath, atomic_path
+from mmtkit.core.text import words
+
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a line's \\, a bracket or a star would be read as its option
+    "*": "{*}",
+    "±": r"$\pm$",
+    "†": r"$^\dagger$",
+    "Δ": r"$\Delta$",
+    "▁": r"\_",
+}
+_MARKDOWN = re.compile(r"[\\`*_\[\]|~$]")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
+
+class Number(str):
+    """A cell that we formatted: aligned right, and not mistaken for a formula."""
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [
+            any(isinstance(row[n], Number) for row in self.rows) for n in range(len(self.header))
+        ]
+
+    def __str__(self) -> str:
+        lines = self._escaped(str)
+        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+        def aligned(cell: str, width: int, right: bool) -> str:
+            space = " " * (width - cell_len(cell))
+            return space + cell if right else cell + space
+
+        text = ["  ".join(map(aligned, line, widths, self.numeric)).rstrip() for line in lines]
+        return "\n".join(text + [self.note] * bool(self.note))
+
+    def markdown(self) -> str:
+        header, *rows = self._escaped(_markdown)
+        rule = ["--:" if right else "---" for right in self.numeric]
+        lines = [f"| {' | '.join(line)} |" for line in (header, rule, *rows)]
+        return "\n".join(lines + ["", _markdown(self.note)] * bool(self.note)) + "\n"
+
+    def latex(self) -> str:
+        """A `tabular` for the booktabs package. The note becomes a comment."""
+        header, *rows = (" & ".join(line) + r" \\" for line in self._escaped(_latex))
+        columns = "".join("r" if right else "l" for right in self.numeric)
+        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows]
+        lines += [r"\bottomrule", r"\end{tabular}"]
+        return "\n".join(lines + [f"% {' '.join(words(self.note))}"] * bool(self.note)) + "\n"
+
+    def csv(self) -> str:
+        file = io.StringIO()
+        csv.writer(file).writerows(self._escaped(_spreadsheet))
+        return "\ufeff" + file.getvalue()  # without the mark, Excel garbles Japanese
+
+    def write(self, path: StrPath) -> None:
+        """In the format that the extension names: `.md`, `.tex` or `.csv`."""
+        with atomic_path(path) as temporary:
+            temporary.write_bytes(table_format(path)(self).encode())
+
+    def _escaped(self, escape: Callable[[str], str]) -> list[list[str]]:
+        return [
+            [escape(cell if isinstance(cell, Number) else " ".join(words(cell))) for cell in row]
+            for row in (self.header, *self.rows)
+        ]
+
+
+FORMATS = {".md": Table.markdown, ".tex": Table.latex, ".csv": Table.csv}
+
+
+def table_format(path: StrPath) -> Callable[[Table], str]:
+    if (suffix := Path(path).suffix.lower()) not in FORMATS:
+        raise InputError(f"The table {path} must end in one of {', '.join(FORMATS)}.")
+    return FORMATS[suffix]
+
+
+def _markdown(cell: str) -> str:
+    return (
+        cell if isinstance(cell, Number) else _MARKDOWN.sub(r"\\\g<0>", cell).translate(_ENTITIES)
+    )
+
+
+def _latex(cell: str) -> str:
+    escaped = cell.translate(str.maketrans(_LATEX))
+    return re.sub(r"(?<!e)-", "$-$", escaped) if isinstance(cell, Number) else escaped
+
+
+def _spreadsheet(cell: str) -> str:
+    formula = not isinstance(cell, Number) and cell.startswith(tuple("=+-@＝＋－＠"))
+    return "'" * formula + cell

@@ -1,0 +1,92 @@
+"""The words behind subword tokens, lined up between two segmentations of one sentence."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from mmtkit.core.text import words
+
+JOINER, WORD_START = "@@", "▁"
+
+_LATIN_ACCENT = re.compile("[\u0300-\u036f]")  # not the voicing marks of Japanese
+_NO_LETTERS = re.compile(r"[\W_]+")
+_OUTER_PUNCTUATION = re.compile(r"^[\W_]+|(?<![\W_])[\W_]+$")
+_UNSPACED_SCRIPT = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
+
+
+@lru_cache(2**16)
+def plain(text: str) -> str:
+    """Without what tokenisers change: escapes, case, width, accents and outer punctuation."""
+    while (unescaped := html.unescape(text)) != text and ";" in text:
+        text = unescaped
+    text = _LATIN_ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return _OUTER_PUNCTUATION.sub("", unicodedata.normalize("NFC", text))
+
+
+def letters(text: str) -> str:
+    return _NO_LETTERS.sub("", plain(text))
+
+
+def unmarked(piece: str) -> str:
+    return piece.removesuffix(JOINER).replace(WORD_START, "")
+
+
+class Word(NamedTuple):
+    pieces: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return "".join(map(unmarked, self.pieces))
+
+
+def split_words(line: str, *, finest: bool = False) -> list[Word]:
+    """Group a line's tokens by the marks of BPE or SentencePiece; without marks, each is a word.
+
+    SentencePiece marks no word in Japanese or Chinese. With `finest`, each such piece is one.
+    """
+    grouped: list[list[str]] = []
+    by_start_mark, previous = WORD_START in line, ""
+    for token in words(line):
+        if by_start_mark:
+            starts = token[0] == WORD_START or (
+                finest and _UNSPACED_SCRIPT.search(previous + token)
+            )
+        else:
+            starts = not previous.endswith(JOINER)
+        if starts or not grouped:
+            grouped.append([])
+        grouped[-1].append(token)
+        previous = token
+    return [Word(tuple(pieces)) for pieces in grouped]
+
+
+def sentence_letters(line: str) -> str:
+    """What all segmentations of a sentence have in common."""
+    # Word by word, an escape cannot form by chance; but a tokeniser may have split one up.
+    text = re.sub(r"(&|&amp;) (amp|quot|apos|lt|gt) ;", r"&\2;", _spaced(line))
+    return "".join(map(letters, text.split()))
+
+
+def _spaced(line: str) -> str:
+    return " ".join(word.text for word in split_words(line))
+
+
+def align(a: Sequence[Word], b: Sequence[Word]) -> Iterator[tuple[list[Word], list[Word]]]:
+    """The shortest runs of words that spell the same: `t-shirt` beside `t`, `-` and `shirt`."""
+    sides = [iter(a), iter(b)]
+    runs: tuple[list[Word], list[Word]] = [], []
+    spelled = ["", ""]
+    while True:
+        behind = int(len(spelled[1]) < len(spelled[0]))
+        if (word := next(sides[behind], None)) is None:
+            return
+        spelled[behind] += letters(word.text)
+        if spelled[behind]:  # punctuation before a run belongs to none
+            runs[behind].append(word)
+        if spelled[0] and len(spelled[0]) == len(spelled[1]):
+            if spelled[0] == spelled[1]:
+                yield runs
+            runs, spelled = ([], []), ["", ""]

@@ -1,0 +1,204 @@
+"""Is one system better than another? Paired tests over sentences, and over runs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+import scipy
+from numpy.typing import NDArray
+
+from mmtkit.core.errors import InputError, unknown_name
+from mmtkit.core.measurement import Measurement
+
+Test = Literal["randomization", "bootstrap"]
+Interval = tuple[float, float]
+
+DEFAULT_RESAMPLES = 10_000
+MIN_RESAMPLES, MAX_RESAMPLES = 100, 1_000_000
+SIGNIFICANCE_LEVEL = 0.05
+
+_ROUNDING = 1e-9  # differences this close are ties
+_BLOCK_CELLS = 2**22  # resamples are drawn in blocks, so that memory follows the test set
+
+
+@dataclass(frozen=True)
+class SystemResult:
+    name: str
+    score: float  # the mean over runs
+    runs: list[float]
+    spread: float | None  # the standard deviation over runs, if there are several
+    interval: Interval  # 95%
+    delta: float = 0.0  # less the baseline's score
+    delta_interval: Interval | None = None
+    p_value: float | None = None  # after Holm's correction for the number of systems
+    p_uncorrected: float | None = None
+    test: str | None = None
+
+    @property
+    def significant(self) -> bool:
+        return self.p_value is not None and self.p_value < SIGNIFICANCE_LEVEL
+
+
+@dataclass(frozen=True)
+class Comparison:
+    metric: str
+    signature: str
+    higher_is_better: bool
+    sentences: int
+    resamples: int
+    seed: int
+    systems: list[SystemResult]  # the baseline first
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def compare(
+    systems: Mapping[str, Measurement | Sequence[Measurement]],
+    *,
+    test: Test = "randomization",
+    resamples: int = DEFAULT_RESAMPLES,
+    seed: int = 1,
+) -> Comparison:
+    """Compare each system with the first. A system is one measured run, or several.
+
+    Two single runs get `test`. Where either has more, a t-test counts the variation between runs
+    as well as that between sentences.
+    """
+    runs = {name: [m] if isinstance(m, Measurement) else list(m) for name, m in systems.items()}
+    _check(runs, test, resamples)
+    resampled = {name: _System(own, resamples, seed) for name, own in runs.items()}
+    baseline, *others = resampled.values()
+    tests = [_test(baseline, system, test, resamples, seed) for system in others]
+    corrected = holm([found["p_uncorrected"] for found in tests])
+    verdicts = [{}, *(found | {"p_value": p} for found, p in zip(tests, corrected, strict=True))]
+    results = [
+        SystemResult(name, s.mean, s.scores.tolist(), s.spread, s.interval(), **verdict)
+        for (name, s), verdict in zip(resampled.items(), verdicts, strict=True)
+    ]
+    score, size = baseline.runs[0].score, len(baseline.runs[0].sentences)
+    return Comparison(
+        score.name, score.signature, score.higher_is_better, size, resamples, seed, results
+    )
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's correction: the chance of any false alarm among the tests stays below the level."""
+    order = np.argsort(p_values)
+    corrected = np.empty(len(order))
+    scaled = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
+    corrected[order] = np.maximum.accumulate(scaled).clip(max=1)
+    return corrected.tolist()
+
+
+def _check(runs: Mapping[str, list[Measurement]], test: str, resamples: int) -> None:
+    if test not in get_args(Test):
+        raise unknown_name("test", test, get_args(Test))
+    if not MIN_RESAMPLES <= resamples <= MAX_RESAMPLES:
+        raise InputError(f"Resamples must be from {MIN_RESAMPLES} to {MAX_RESAMPLES:,}.")
+    if not runs or not all(runs.values()):
+        raise InputError("A comparison needs a baseline, and each system needs a run.")
+    kinds = {
+        f"{m.score.name} ({m.score.signature}) on {len(m.sentences)} sentences": name
+        for name, own in runs.items()
+        for m in own
+    }
+    if len(kinds) > 1:
+        listed = "; ".join(f"{name} has {kind}" for kind, name in kinds.items())
+        raise InputError(f"These scores cannot be compared: {listed}.")
+
+
+class _System:
+    """The runs of one system on bootstrap samples. One seed gives all systems the same samples."""
+
+    def __init__(self, runs: list[Measurement], resamples: int, seed: int) -> None:
+        self.runs = runs
+        self.scores = np.array([run.score.score for run in runs])
+        self.mean = float(self.scores.mean())
+        self.spread = float(self.scores.std(ddof=1)) if len(runs) > 1 else None
+        rng, size = np.random.default_rng([seed, 0]), len(runs[0].sentences)
+        blocks = []
+        for count in _block_sizes(resamples, size):
+            drawn = rng.integers(size, size=(count, size)) + size * np.arange(count)[:, None]
+            times = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
+            blocks.append([_totals(run, times.astype(float) @ run.statistics) for run in runs])
+        self.samples = np.concatenate(blocks, 1)  # (runs, resamples)
+        self.sample_means = self.samples.mean(0)
+
+    def interval(self) -> Interval:
+        if self.spread is None:
+            return _percentiles(self.sample_means)
+        return _t_estimate(self.mean, self.sample_means, [(self, len(self.runs))])[0]
+
+    def run_variance(self) -> float:
+        """The variance between runs, less the part that resampling sentences already counts."""
+        count = len(self.runs)
+        by_sentences = (self.samples - self.sample_means).var(1).sum() / (count - 1)
+        return max(0.0, float(self.scores.var(ddof=1) - by_sentences))
+
+
+def _test(baseline: _System, system: _System, test: Test, resamples: int, seed: int) -> dict:
+    delta, deltas = system.mean - baseline.mean, system.sample_means - baseline.sample_means
+    if repeated := [s for s in (baseline, system) if s.spread is not None]:
+        # A single run is taken to vary as much as the other system's runs do.
+        parts = [(s if s in repeated else repeated[0], len(s.runs)) for s in (baseline, system)]
+        interval, p_value = _t_estimate(delta, deltas, parts)
+        name = "t-test over runs and sentences"
+    else:
+        if test == "bootstrap":
+            by_chance = np.abs(deltas) - np.abs(deltas).mean()  # as in sacrebleu
+        else:
+            by_chance = _swapped_differences(baseline.runs[0], system.runs[0], resamples, seed)
+        p_value = (int((by_chance >= abs(delta) - _ROUNDING).sum()) + 1) / (resamples + 1)
+        interval, name = _percentiles(deltas), test
+    return {"delta": delta, "delta_interval": interval, "p_uncorrected": p_value, "test": name}
+
+
+def _swapped_differences(a: Measurement, b: Measurement, trials: int, seed: int) -> NDArray:
+    """How far apart two systems are once each sentence has changed sides with probability 1/2."""
+    rng, size = np.random.default_rng([seed, 1]), len(a.sentences)
+    moved = np.concatenate(
+        [
+            rng.integers(2, size=(count, size), dtype=bool) @ (b.statistics - a.statistics)
+            for count in _block_sizes(trials, size)
+        ]
+    )
+    return np.abs(_totals(a, a.statistics.sum(0) + moved) - _totals(a, b.statistics.sum(0) - moved))
+
+
+def _t_estimate(
+    value: float, samples: NDArray, parts: Sequence[tuple[_System, int]]
+) -> tuple[Interval, float]:
+    """The interval and two-sided p of `value`, whose bootstrap `samples` lack the runs' variance.
+
+    Each part is a system whose runs show that variance, and how many runs went into a mean.
+    """
+    weights: dict[_System, float] = {}
+    for system, count in parts:
+        weights[system] = weights.get(system, 0) + 1 / count
+    variance = samples.var() + sum(s.run_variance() * weight for s, weight in weights.items())
+    if variance < _ROUNDING**2:
+        return (value, value), float(abs(value) < _ROUNDING)
+    # Satterthwaite's degrees of freedom: only the variance between runs rests on few values.
+    doubt = sum((s.scores.var(ddof=1) * w) ** 2 / (len(s.runs) - 1) for s, w in weights.items())
+    fewest = min(len(system.runs) for system in weights) - 1
+    freedom = max(fewest, variance**2 / doubt) if doubt else np.inf
+    distribution = scipy.stats.t(freedom, scale=variance**0.5)
+    margin = float(distribution.ppf(0.975))
+    p_value = float(2 * distribution.sf(abs(value))) if abs(value) > _ROUNDING else 1.0
+    return (value - margin, value + margin), p_value
+
+
+def _totals(run: Measurement, sums: NDArray) -> NDArray:
+    return np.array([run.total(row) for row in sums.tolist()])
+
+
+def _percentiles(samples: NDArray) -> Interval:
+    low, high = np.percentile(samples, [2.5, 97.5]).tolist()
+    return low, high
+
+
+def _block_sizes(resamples: int, sentences: int) -> Iterator[int]:
+    step = max(1, _BLOCK_CELLS // sentences)
+    return (min(step, resamples - start) for start in range(0, resamples, step))

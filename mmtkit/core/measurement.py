@@ -1,0 +1,51 @@
+"""A metric's findings on one output, kept sentence by sentence so that tests can resample them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmtkit.core.errors import InputError
+from mmtkit.core.protocols import Score
+
+
+def mean_total(sums: Sequence[float]) -> float:
+    """The corpus score of a metric that is the mean of its sentence scores."""
+    return sums[0] / sums[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    score: Score
+    sentences: list[float]
+    statistics: NDArray[np.float64]  # (sentences, k)
+    total: Callable[[Sequence[float]], float]  # the score of any rows, from their k sums
+
+    @classmethod
+    def of_scores(
+        cls, scores: Sequence[float], name: str = "score", signature: str = "mean of given scores"
+    ) -> "Measurement":
+        """From one score for each sentence, whose mean is the corpus score."""
+        values = np.asarray(scores, dtype=np.float64)
+        if not len(values) or not np.isfinite(values).all():
+            raise InputError(f"Each sentence needs a finite {name}, and there must be a sentence.")
+        score = Score(name, float(values.mean()), signature)
+        return cls(score, values.tolist(), np.stack([values, np.ones_like(values)], 1), mean_total)
+
+
+class MeasuringMetric(ABC):
+    """A Metric whose corpus and sentence scores come from one pass."""
+
+    @abstractmethod
+    def measure(self, hypotheses: Sequence[str], *references: Sequence[str]) -> Measurement: ...
+
+    def total(self, sums: Sequence[float]) -> float:
+        return mean_total(sums)
+
+    def corpus(self, hypotheses: Sequence[str], *references: Sequence[str]) -> Score:
+        return self.measure(hypotheses, *references).score
+
+    def sentences(self, hypotheses: Sequence[str], *references: Sequence[str]) -> list[float]:
+        return self.measure(hypotheses, *references).sentences

@@ -1,0 +1,50 @@
+"""Small copies of pictures, for reports."""
+
+import io
+from collections.abc import Sequence
+from functools import cache
+
+from mmtkit.core.images import ImageList, Provenance, Thumbnail
+from mmtkit.core.outputs import StrPath
+from mmtkit.core.text import is_blank
+from mmtkit.features.pictures import PictureFolder, open_picture
+
+SIDE = 256
+
+
+class Thumbnails:
+    """The picture of each line of an image list, made on demand. All are looked for at once.
+
+    `provenance` tells how an extractor framed them, so that boxes can be drawn in their place.
+    """
+
+    def __init__(
+        self,
+        image_dir: StrPath,
+        names: Sequence[str],
+        provenance: Provenance | None = None,
+        list_name: str = "images",
+    ) -> None:
+        self._folder = PictureFolder(image_dir)
+        images = ImageList(names, self._folder, list_name)
+        self._ids = ["" if is_blank(n) else images.find(n, row) for row, n in enumerate(names, 1)]
+        self._framing = provenance.preprocessing if provenance else {}
+        self._cached = cache(self._make)
+
+    def __call__(self, row: int) -> Thumbnail | None:
+        return self._cached(self._ids[row]) if self._ids[row] else None
+
+    def _make(self, id_: str) -> Thumbnail:
+        path = self._folder.path(id_)
+        picture = open_picture(path.read_bytes(), path)
+        width, height = picture.size
+        picture.thumbnail((SIDE, SIDE))
+        jpeg = io.BytesIO()
+        picture.save(jpeg, "jpeg", quality=80)
+        fit = self._framing.get("fit")
+        if fit not in ("crop", "pad"):
+            return Thumbnail(jpeg.getvalue())
+        cropped = min(width, height) * float(self._framing.get("crop_share", 1))
+        side = cropped if fit == "crop" else max(width, height)
+        x, y = side / width / 2, side / height / 2
+        return Thumbnail(jpeg.getvalue(), (0.5 - x, 0.5 - y, 0.5 + x, 0.5 + y))

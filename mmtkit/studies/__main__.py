@@ -1,0 +1,3 @@
+from mmtkit.studies.cli import main
+
+main()

@@ -1,0 +1,120 @@
+"""The steps that translate and score test sets, and probe a model's use of the image."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from mmtkit import analysis
+from mmtkit.analysis.comet import find_checkpoint
+from mmtkit.core import Corpus, Score, read_lines, write_lines
+from mmtkit.core.manifests import read_json, write_json
+from mmtkit.studies.runner import Step
+from mmtkit.studies.training import Trained, Workshop
+from mmtkit.tokenize import Pipeline, multi30k_steps
+
+RESULT = "result.json"
+
+
+@dataclass(frozen=True)
+class Run:
+    """One model, and the steps that judge it. They are by test set, and then by metric."""
+
+    model: Trained
+    translations: dict[str, Step] = field(default_factory=dict)
+    scores: dict[tuple[str, str], Step] = field(default_factory=dict)
+    image_use: dict[str, Step] = field(default_factory=dict)
+
+    @property
+    def steps(self) -> list[Step]:
+        judging = (self.translations, self.scores, self.image_use)
+        return [self.model.step, *(step for steps in judging for step in steps.values())]
+
+
+class Evaluation:
+    """Adds the steps that judge a model on each test set, and reads what they wrote."""
+
+    def __init__(self, workshop: Workshop) -> None:
+        self.workshop, self.study, self.config = workshop, workshop.study, workshop.config
+        config = self.config
+        self.tests = {name: config.locate(prefix) for name, prefix in config.tests.items()}
+        self._checkpoints: list[Path] = []
+        comet_model = config.comet_model
+        if "comet" in config.metrics:
+            if config.locate(comet_model).exists():
+                comet_model = str(config.locate(comet_model))
+            self._checkpoints.append(find_checkpoint(comet_model)[0])
+        protocol = config.protocol and (config.protocol, Pipeline(multi30k_steps(config.tgt)))
+        self.scoring = analysis.Scoring(
+            config.tgt, config.tokenized, config.lowercase, protocol or None, comet_model
+        )
+
+    def add(self, name: str, model: Trained) -> Run:
+        """The steps are named `translate/NAME/TEST`, and so on."""
+        run, src, tgt = Run(model), self.config.src, self.config.tgt
+        how = self.config.model_dump(include={"tgt", "tokenized", "lowercase", "protocol"})
+        for test, prefix in self.tests.items():
+            inputs = partial(self.workshop.corpus_inputs, prefix)
+            run.translations[test] = translation = self.study.add(
+                f"translate/{name}/{test}",
+                partial(self._translate, model, test),
+                inputs=[*model.inputs, *inputs([src], model.store)],
+                settings=model.search,
+            )
+            inputs([src, tgt])  # checks that they line up
+            for metric in self.config.metrics:
+                more = [*inputs([src]), *self._checkpoints] if metric == "comet" else []
+                run.scores[test, metric] = self.study.add(
+                    f"score/{name}/{test}/{metric}",
+                    partial(self._score, translation, test, metric),
+                    inputs=[translation, *inputs([tgt]), *more],
+                    settings=how,
+                )
+            if model.store:
+                run.image_use[test] = self.study.add(
+                    f"image-use/{name}/{test}",
+                    partial(self._probe, model, test),
+                    inputs=[*model.inputs, *inputs([src, tgt], model.store)],
+                    settings=[model.search, how],
+                )
+        return run
+
+    def corpus(self, test: str) -> Corpus:
+        return Corpus.read(self.tests[test], [self.config.src, self.config.tgt])
+
+    def translations(self, step: Step, lines: int) -> list[str]:
+        """Blank lines at the very end may count in a corpus with its references, and not alone."""
+        found = list(read_lines(step.folder / f"output.{self.config.tgt}"))
+        return found + [""] * (lines - len(found))
+
+    def measurement(self, step: Step, metric: str) -> analysis.Measurement:
+        saved = read_json(step.folder / RESULT)
+        total = self.scoring.metric(metric, ()).total
+        statistics = np.array(saved["statistics"])
+        return analysis.Measurement(Score(**saved["score"]), saved["sentences"], statistics, total)
+
+    def image_use(self, step: Step) -> analysis.ImageUse:
+        saved = read_json(step.folder / RESULT)
+        scores = {name: Score(**saved[name]) for name in ("right_images", "wrong_images")}
+        return analysis.ImageUse(**(saved | scores))
+
+    def _translate(self, model: Trained, test: str, folder: Path) -> None:
+        corpus = Corpus.read(self.tests[test], [self.config.src])
+        outputs = model.load().translate(corpus[self.config.src], corpus.images)
+        write_lines(folder / f"output.{self.config.tgt}", outputs)
+
+    def _score(self, translation: Step, test: str, metric: str, folder: Path) -> None:
+        corpus = self.corpus(test)
+        outputs: Sequence[str] = self.translations(translation, len(corpus))
+        scorer = self.scoring.metric(metric, corpus[self.config.src])
+        found = scorer.measure(outputs, corpus[self.config.tgt])
+        result = {"score": asdict(found.score), "sentences": found.sentences}
+        write_json(folder / RESULT, result | {"statistics": found.statistics.tolist()})
+
+    def _probe(self, model: Trained, test: str, folder: Path) -> None:
+        result = analysis.image_use(
+            model.load(), self.corpus(test), metric=self.scoring.metric("bleu")
+        )
+        write_json(folder / RESULT, asdict(result))

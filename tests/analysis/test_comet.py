@@ -1,0 +1,107 @@
+"""Through the real package, on a tiny untrained checkpoint. Its scores mean nothing."""
+
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mmtkit import analysis
+from tests.support import python, refusal, run, run_json, write
+
+SOURCES = ["A dog runs across the wide green field.", "Two men talk.", "犬"]
+OUTPUTS = ["Ein Hund rennt.", "Zwei Männer reden.", ""]
+FIRST = ["Ein Hund läuft über das Feld.", "Zwei Männer sprechen.", "Hund"]
+SECOND = ["Der Hund rennt.", "Männer reden.", "Ein Hund"]
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    import comet
+    import pytorch_lightning
+    import torch
+    import transformers
+    import yaml
+
+    folder = tmp_path_factory.mktemp("comet") / "tiny"
+    tokenizer = transformers.AutoTokenizer.from_pretrained("FacebookAI/xlm-roberta-base")
+    tokenizer.save_pretrained(folder / "encoder")
+    transformers.XLMRobertaConfig(
+        len(tokenizer), 8, 2, 2, 16, max_position_embeddings=514
+    ).save_pretrained(folder / "encoder")
+    torch.manual_seed(0)
+    model = comet.models.RegressionMetric(
+        pretrained_model=str(folder / "encoder"), hidden_sizes=[8], load_pretrained_weights=False
+    )
+    (folder / "checkpoints").mkdir()
+    (folder / "hparams.yaml").write_text(yaml.dump(dict(model.hparams)))
+    saved = {
+        "state_dict": model.state_dict(),
+        "hyper_parameters": dict(model.hparams),
+        "pytorch-lightning_version": pytorch_lightning.__version__,
+    }
+    torch.save(saved, folder / "checkpoints" / "model.ckpt")
+    return folder / "checkpoints" / "model.ckpt"
+
+
+def their_scores(checkpoint, references):
+    import comet
+
+    rows = zip(SOURCES, OUTPUTS, references, strict=True)
+    samples = [dict(zip(["src", "mt", "ref"], row, strict=True)) for row in rows]
+    return comet.load_from_checkpoint(checkpoint).predict(samples, gpus=0).scores
+
+
+@pytest.fixture
+def score(tmp_path):
+    files = [write(tmp_path / "out", OUTPUTS), "--ref", write(tmp_path / "ref", FIRST)]
+    return ["analysis", "score", *files, "--lang", "de", "--metric", "comet"]
+
+
+def test_the_command_gives_the_packages_scores(checkpoint, score, tmp_path):
+    options = ["--source", write(tmp_path / "src", SOURCES), "--comet-model", checkpoint]
+    expected = their_scores(checkpoint, FIRST)
+    assert len(set(expected)) == 3
+    result = run_json(*score, *options)["comet"]
+    assert result["score"] == pytest.approx(np.mean(expected), abs=1e-6)
+    assert "model:tiny@" in result["signature"]
+    assert result["signature"].endswith(f"version:{version('unbabel-comet')}")
+    sentences = run(*score, *options, "--sentences").split()
+    assert list(map(float, sentences)) == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_model_by_name_with_two_references(checkpoint, monkeypatch):
+    monkeypatch.setattr("comet.models.snapshot_download", lambda **_: checkpoint.parents[1])
+    found = analysis.Comet(SOURCES, "Someone/tiny").measure(OUTPUTS, FIRST, SECOND)
+    expected = np.mean([their_scores(checkpoint, lines) for lines in (FIRST, SECOND)], 0)
+    assert found.sentences == pytest.approx(expected, abs=1e-6)
+    assert found.score.signature.startswith("nrefs:2|model:Someone/tiny|")
+
+
+def test_it_leaves_the_callers_logging_alone(checkpoint):
+    code = (
+        "import logging, sys; from mmtkit import analysis;"
+        "analysis.Comet(['a'], sys.argv[1]).corpus(['b'], ['c']); print(logging.root.handlers)"
+    )
+    assert python(code, checkpoint.parents[1]) == "[]\n"
+
+
+def test_missing_parts_are_named(score, tmp_path):
+    assert "--source" in refusal(*score)
+    options = ["--source", write(tmp_path / "src", SOURCES), "--comet-model", tmp_path / "no.ckpt"]
+    assert "not a COMET model" in refusal(*score, *options)
+
+
+def test_code_in_a_checkpoint_is_not_run(checkpoint, score, tmp_path):
+    import torch
+
+    class LeavesATrace:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "trace",)
+
+    folder = shutil.copytree(checkpoint.parents[1], tmp_path / "copy")
+    torch.save({"state_dict": LeavesATrace()}, folder / "checkpoints" / "model.ckpt")
+    options = ["--source", write(tmp_path / "src", SOURCES), "--comet-model", folder]
+    assert "could run code" in refusal(*score, *options)
+    assert not (tmp_path / "trace").exists()
