@@ -30,7 +30,9 @@ def translate(scene_model, scenes):
 
 def test_raw_japanese_comes_out_and_validation_equals_the_score_command(scenes, tmp_path):
     model, output = tmp_path / "model", tmp_path / "val.out"
-    summary = run_json(*train_arguments(scenes, model, "en", "ja"), "--max-steps", 100)
+    summary = run_json(
+        *train_arguments(scenes, model, "en", "ja"), "--max-steps", 150, "--set", "dropout=0"
+    )
     assert {"steps", "train_seconds", "target_tokens_per_second", "valid_bleu"} <= set(summary)
     run("models", "translate", model, "-i", scenes.folder / "val.en", "-o", output)
     assert read(output) == scenes.val["ja"]
