@@ -72,7 +72,10 @@ def compare(
     baseline, *others = resampled.values()
     tests = [_test(baseline, system, test, resamples, seed) for system in others]
     corrected = holm([found["p_uncorrected"] for found in tests])
-    verdicts = [{}, *(found | {"p_value": p} for found, p in zip(tests, corrected, strict=True))]
+    verdicts: list[dict[str, Any]] = [
+        {},
+        *(found | {"p_value": p} for found, p in zip(tests, corrected, strict=True)),
+    ]
     results = [
         SystemResult(name, s.mean, s.scores.tolist(), s.spread, s.interval(), **verdict)
         for (name, s), verdict in zip(resampled.items(), verdicts, strict=True)

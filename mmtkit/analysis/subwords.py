@@ -122,9 +122,10 @@ def subword_study(a: Segmentation, b: Segmentation) -> SubwordStudy:
         SplitWord(
             plain("".join(word.text for word in min(first, second, key=len))),
             count,
-            *(" ".join(p for word in run for p in word.pieces) for run in (first, second)),
-            in_a.count(first),
-            in_b.count(second),
+            _pieces(first),
+            _pieces(second),
+            in_a.count_of(first),
+            in_b.count_of(second),
         )
         for (first, second), count in differing.most_common()
     ]
@@ -151,6 +152,10 @@ def _differing_words(pairs: Iterable[tuple[str, str]]) -> Counter[tuple[tuple[Wo
     return counts
 
 
+def _pieces(run: Sequence[Word]) -> str:
+    return " ".join(piece for word in run for piece in word.pieces)
+
+
 def _cuts(run: Sequence[Word]) -> Spelling:
     return tuple(filter(None, (letters(unmarked(p)) for word in run for p in word.pieces)))
 
@@ -163,7 +168,7 @@ class _Training(NamedTuple):
     figures: SegmentationFigures
     counts: Counter[Spelling] | None
 
-    def count(self, run: Sequence[Word]) -> int | None:
+    def count_of(self, run: Sequence[Word]) -> int | None:
         return None if self.counts is None else self.counts[_spelling(run)]
 
 

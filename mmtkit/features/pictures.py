@@ -4,7 +4,6 @@ import filecmp
 import io
 import os
 import warnings
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -58,14 +57,11 @@ class PictureFolder:
 
     def select(self, lists: dict[str, list[str]] | None) -> list[str]:
         """The ids that the named `lists` give, each once; without lists, all."""
-        ids: Iterable[str] = sorted(self._files)
-        if lists is not None:
-            ids = {}
-            for list_name, names in lists.items():
-                images = ImageList(names, self, list_name)
-                rows = enumerate(names, 1)
-                ids |= dict.fromkeys(images.find(name, n) for n, name in rows if not is_blank(name))
-        if not (selected := list(ids)):
+        ids = sorted(self._files) if lists is None else []
+        for list_name, names in (lists or {}).items():
+            images = ImageList(names, self, list_name)
+            ids += [images.find(name, n) for n, name in enumerate(names, 1) if not is_blank(name)]
+        if not (selected := list(dict.fromkeys(ids))):
             where = " or ".join(lists) if lists else self
             raise InputError(f"No picture in {where}. Extensions: {', '.join(IMAGE_EXTENSIONS)}.")
         for id_ in selected:

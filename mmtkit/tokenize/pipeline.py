@@ -35,7 +35,7 @@ class Pipeline:
                 tokens += step.protected
             else:
                 self.steps.append(parse_step(step) if isinstance(step, str) else step)
-        self.protected = tuple(dict.fromkeys(tokens))
+        self.protected: tuple[str, ...] = tuple(dict.fromkeys(tokens))
         for token in self.protected:
             if words(token) != [token]:
                 raise InputError(f"The protected token {token!r} is empty or holds a space.")

@@ -75,7 +75,9 @@ def masked_accuracy(
     corpus, outputs = Corpus.read(prefix, [lang, HIDDEN]), analysis.read_output(hypotheses)
     length = aligned_length({hypotheses: outputs, f"{prefix}.{lang}": corpus[lang]})
     found = analysis.masked_accuracy(
-        *(lines[:length] for lines in (outputs, corpus[lang], corpus[HIDDEN])),
+        outputs[:length],
+        corpus[lang][:length],
+        corpus[HIDDEN][:length],
         analysis.read_lexicon(lexicon) if lexicon else analysis.default_lexicon(lang),
         _word_finder(lang, tokenized),
     )

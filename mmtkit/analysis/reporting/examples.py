@@ -62,7 +62,7 @@ def browser_data(test_sets: Sequence[Examples], limit: int) -> dict[str, Any]:
     def sentence(examples: Examples, row: int) -> dict[str, Any]:
         picture = examples.pictures(row) if examples.pictures else None
         return {
-            "label": f"{examples.name} {row + 1}".strip(),
+            "label": f"{examples.name or 'line'} {row + 1}",
             "source": examples.sources[row] if examples.sources else None,
             "reference": examples.references[row],
             "segmentations": [[name, lines[row]] for name, lines in examples.segmentations.items()],

@@ -55,8 +55,8 @@ def beam_search(
         log_probs = step(tokens[..., -1])
         ends = log_probs[..., END].masked_fill(torch.isin(tokens[..., -1], cannot_end), -torch.inf)
         log_probs[..., _NEVER_WRITTEN] = -torch.inf
-        log_probs[(length + 1 == max_lengths).nonzero()[:, :1], :, list(silent)] = -torch.inf
-        log_probs[(length == max_lengths).nonzero()[:, 0]] = -torch.inf
+        log_probs[(max_lengths == length + 1).nonzero()[:, :1], :, list(silent)] = -torch.inf
+        log_probs[(max_lengths == length).nonzero()[:, 0]] = -torch.inf
         log_probs[..., END] = ends
         top_scores, top_beams, top_tokens = _best_continuations(scores, log_probs, settings.beam)
 

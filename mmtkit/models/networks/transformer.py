@@ -74,7 +74,7 @@ class Transformer(Network):
 
     def start(self, memory: Memory) -> TransformerState:
         caches = [
-            LayerCache(layer.cross_attention.project(memory.states))  # type: ignore[union-attr]
+            LayerCache(layer.cross_attention.project(memory.states))  # type: ignore[union-attr, operator]
             for layer in self.decoder
         ]
         return TransformerState(caches, padding_bias(memory.padding))

@@ -8,7 +8,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from mmtkit.core.corpus import Corpus
@@ -184,7 +183,7 @@ def _identify(model: Model, pairs: ParallelData, validation: ValidationSet) -> d
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
     sample = [
-        hashlib.sha256(np.ascontiguousarray(images.features.numpy())).hexdigest()
+        hashlib.sha256(images.features.numpy().tobytes()).hexdigest()
         for images in _image_sample(pairs.examples)
     ]
     return {

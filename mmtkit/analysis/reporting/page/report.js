@@ -77,7 +77,7 @@ function article(sentence) {
   const badge = element("span", { className: `difference ${["loss", "", "gain"][sign + 1]}` },
     (change > 0 ? "+" : "") + change.toFixed(data.decimals));
 
-  addLine(`#${sentence.label}`, "source", data.src, [sentence.source ?? ""], sentence.outputs.length > 1 ? badge : "");
+  addLine(sentence.label, "source", data.src, [sentence.source ?? ""], sentence.outputs.length > 1 ? badge : "");
   for (const [name, pieces] of sentence.segmentations) addLine(name, "pieces", data.src, [pieces]);
   addLine("reference", "reference", data.tgt, [sentence.reference]);
   for (const [name, text, score] of sentence.outputs) {
