@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 from mmtkit import datasets, features
-from tests.support import ROOT, TINY
+from tests.support import ROOT, train_tiny
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -31,24 +31,13 @@ def scenes(tmp_path_factory):
 @pytest.fixture(scope="session")
 def scene_model(scenes, tmp_path_factory):
     """Gives the folder of a small model of an architecture, trained once on the scenes."""
-    from mmtkit import models
-
     root = tmp_path_factory.mktemp("models")
 
-    def folder_of(arch):
-        if not (root / arch).exists():
-            sees = arch != "transformer"
-            models.train(
-                scenes.train,
-                scenes.val,
-                src="ja",
-                tgt="en",
-                arch=arch,
-                features=scenes.store if sees else None,
-                settings=TINY | {"max_steps": 250, "valid_every": 250, "dropout": 0},
-                device="cpu",
-                out=root / arch,
-            )
-        return root / arch
+    def folder_of(arch, **options):
+        folder = root / "-".join([arch, *map("".join, options.values())])
+        if not folder.exists():
+            settings = {"max_steps": 250, "valid_every": 250, "dropout": 0}
+            train_tiny(arch, scenes.train, scenes.val, scenes.store, folder, settings, **options)
+        return folder
 
     return folder_of

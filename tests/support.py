@@ -21,7 +21,25 @@ TINY = {
     "training.warmup_steps": 10,
     "training.precision": "float32",
 }
+TINY_GRU = {key: value for key, value in TINY.items() if key.startswith("training")} | {
+    "model.dim": 32,
+    "model.embedding_dim": 24,
+}
 TINY_FLAGS = [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
+
+
+def train_tiny(arch, data, valid, store, out, settings, languages=("en",), **options):
+    """A ja-en translator, or a captioner of `languages`."""
+    from mmtkit import models
+    from mmtkit.models.networks import ARCHITECTURES, Gru
+
+    network = ARCHITECTURES[arch]
+    settings = (TINY_GRU if issubclass(network, Gru) else TINY) | settings
+    store = store if network.uses_images or network.imagines else None
+    options = {"device": "cpu", "arch": arch, "features": store, "settings": settings} | options
+    if network.reads_text:
+        return models.train(data, valid, out=out, **({"src": "ja", "tgt": "en"} | options))
+    return models.train_captioner(data, valid, languages=languages, out=out, **options)
 
 
 def invoke(*arguments, stdin=None):

@@ -30,6 +30,7 @@ def all_commands():
     [
         "--help",
         "tokenize --help",
+        "augment --help",
         "tokenize apply -s moses:en -s mecab -i {text}",
         "features info {store}",
         "analysis score {text} --ref {text} --lang en",

@@ -33,6 +33,8 @@ class Comet(MeasuringMetric):
     `model` is a name on Hugging Face, a checkpoint, or the folder that holds `hparams.yaml`.
     """
 
+    name = "COMET"
+
     def __init__(
         self, sources: Sequence[str], model: StrPath = DEFAULT_MODEL, device: str = "auto"
     ) -> None:
@@ -54,7 +56,7 @@ class Comet(MeasuringMetric):
             scores = network.predict(samples, progress_bar=shows_bars(), **where).scores
         signature = f"nrefs:{len(references)}|model:{name}|version:{version('unbabel-comet')}"
         by_sentence = np.reshape(scores, (len(references), -1)).mean(0)
-        return Measurement.of_scores(by_sentence.tolist(), "COMET", signature)
+        return Measurement.of_scores(by_sentence.tolist(), self.name, signature)
 
 
 def find_checkpoint(model: StrPath) -> tuple[Path, str]:

@@ -45,13 +45,11 @@ class Ter(SacreMetric):
                 )
 
 
-@dataclass(frozen=True)
 class Segmented(MeasuringMetric):
     """`metric` on raw text after `segmenter`. `label` goes into the signature."""
 
-    metric: MeasuringMetric
-    segmenter: Segmenter
-    label: str
+    def __init__(self, metric: MeasuringMetric, segmenter: Segmenter, label: str) -> None:
+        self.name, self.metric, self.segmenter, self.label = metric.name, metric, segmenter, label
 
     def measure(self, hypotheses: Sequence[str], *references: Sequence[str]) -> Measurement:
         found = self.metric.measure(*self._segment(hypotheses, references))

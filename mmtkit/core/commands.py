@@ -95,3 +95,13 @@ user_module_option = click.option(
     metavar="MODULE",
     help="A module that the model may import its own architecture or segmenter from.",
 )
+search_options = option_group(
+    click.option("--beam", type=int, help="Default: the model's own."),
+    click.option(
+        "--length-penalty", type=float, help="Scores are divided by length to this power."
+    ),
+    click.option("--sample", is_flag=True, default=None, help="Draw each token; use no beam."),
+    click.option("--temperature", type=float, help="Of sampling; below 1 is more cautious."),
+    click.option("--top-k", type=int, help="Sample among the likeliest so many tokens."),
+    seed_option,
+)

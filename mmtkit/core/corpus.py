@@ -16,6 +16,7 @@ from mmtkit.core.images import ImageList, image_id
 from mmtkit.core.lines import aligned_length, check_lists, read_lines, write_lines
 from mmtkit.core.manifests import read_json, write_json
 from mmtkit.core.outputs import StrPath, check_output
+from mmtkit.core.text import is_blank
 
 IMAGES = "images"
 
@@ -83,6 +84,12 @@ class Corpus:
         return cls([part], languages, _declared_tokens(Path(f"{prefix}.json")))
 
     @classmethod
+    def read_all(cls, prefixes: Iterable[StrPath], languages: Sequence[str] = ()) -> Corpus:
+        """Several corpora as one."""
+        first, *others = (cls.read(prefix, languages) for prefix in prefixes)
+        return sum(others, first)
+
+    @classmethod
     def from_columns(
         cls,
         texts: Mapping[str, Sequence[str]],
@@ -101,10 +108,7 @@ class Corpus:
     ) -> None:
         """Write `PREFIX.LANG`, `PREFIX.images`, and `PREFIX.json` where there is more to say."""
         files = {name: Path(f"{prefix}.{name}") for name in [*self.languages, IMAGES, "json"]}
-        sources = [path for part in self._parts for path in part.files]
-        old = [path for name in files for path in _column_paths(prefix, name)]
-        for path in old:
-            check_output(path, force=force, inputs=sources)
+        old = self.check_output(prefix, force=force)
         # Old columns go first and the text comes last, so that a corpus cut short by a kill
         # lacks a language, rather than mixing old lines with new.
         for path in old:
@@ -113,6 +117,19 @@ class Corpus:
             write_json(files["json"], {"protected_tokens": self.protected, "made_by": made_by})
         for name in [IMAGES] * self.has_images + list(self.languages):
             write_lines(files[name], self.column(name))
+
+    def check_output(self, prefix: StrPath, *, force: bool = False) -> list[Path]:
+        """Refuse a `prefix` that `write` may not write. Gives the files that it would replace."""
+        paths = [
+            p for name in [*self.languages, IMAGES, "json"] for p in _column_paths(prefix, name)
+        ]
+        for path in paths:
+            check_output(path, force=force, inputs=self.files)
+        return paths
+
+    @property
+    def files(self) -> list[Path]:
+        return list(dict.fromkeys(path for part in self._parts for path in part.files))
 
     def __len__(self) -> int:
         return sum(int(part.keep.sum()) for part in self._parts)
@@ -123,7 +140,7 @@ class Corpus:
 
     @property
     def name(self) -> str:
-        return " + ".join(part.name for part in self._parts)
+        return " + ".join(dict.fromkeys(part.name for part in self._parts))
 
     @property
     def has_images(self) -> bool:
@@ -144,20 +161,41 @@ class Corpus:
         return self[IMAGES] if self.has_images else None
 
     def image_ids(
-        self, known: Container[str], needed: Iterable[bool] | None = None
+        self, known: Container[str], needed: Iterable[bool] | None = None, *, optional: bool = False
     ) -> Iterator[str]:
-        """Stream each row's id in a store. Rows that are not `needed` give a blank, unchecked."""
+        """Stream each row's id in a store. Rows that are not `needed` give a blank, unchecked.
+
+        If images are `optional`, so do rows that name none.
+        """
         wanted = repeat(True) if needed is None else iter(needed)
         for part in self._parts:
             list_name = f"{part.name}.{IMAGES}"
-            if IMAGES not in part.columns:
+            if IMAGES not in part.columns and not optional:
                 raise InputError(
                     f"Images are needed, but there is no {list_name}. "
                     "It names each line's picture, one a line."
                 )
-            names = ImageList(part.columns[IMAGES], known, list_name)
+            names = ImageList(part.columns.get(IMAGES, ()), known, list_name)
             for line, name in part.numbered(IMAGES):
-                yield names.find(name, line) if next(wanted) else ""
+                skipped = not next(wanted) or (optional and is_blank(name))
+                yield "" if skipped else names.find(name, line)
+
+    def ids_among(self, known: Container[str]) -> Iterator[str]:
+        """Like `image_ids`, with a blank and no error for an image that is not `known`."""
+        for part in self._parts:
+            names = ImageList(part.columns.get(IMAGES, ()), known, part.name)
+            ids = (names.id_of(name) for _, name in part.numbered(IMAGES))
+            yield from (id_ if id_ in known else "" for id_ in ids)
+
+    def showing(self, ids: Container[str]) -> Corpus:
+        """The rows whose image is among `ids`."""
+        return self.subset(row for row, id_ in enumerate(self.ids_among(ids)) if id_)
+
+    def select(self, languages: Sequence[str]) -> Corpus:
+        """The same rows with only these languages."""
+        for language in languages:
+            self.column(language)
+        return Corpus(self._parts, languages, self.protected)
 
     def __add__(self, other: Corpus) -> Corpus:
         if set(self.languages) != set(other.languages):

@@ -47,9 +47,12 @@ class ImageList:
         usable = (cut for cut in cuts if any(image_id(name)[cut:] in known for name in names))
         self._cut = next(usable, 0)
 
+    def id_of(self, name: str) -> str:
+        return image_id(name)[self._cut :]
+
     def find(self, name: str, line: int) -> str:
         """The id for the entry `name`, or an error that names its line."""
-        found = image_id(name)[self._cut :]
+        found = self.id_of(name)
         if not found:
             raise InputError(f"{self._list_name}:{line}: this line names no image, and needs one.")
         if found not in self._known:

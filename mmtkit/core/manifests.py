@@ -1,5 +1,6 @@
 """The JSON files that describe saved folders and results."""
 
+import hashlib
 import json
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +12,10 @@ from mmtkit.core.outputs import StrPath, atomic_path
 
 def to_json(content: Any) -> str:
     return json.dumps(content, ensure_ascii=False, indent=2, allow_nan=False)
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def write_json(path: StrPath, content: Any) -> None:

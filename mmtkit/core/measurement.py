@@ -38,6 +38,8 @@ class Measurement:
 class MeasuringMetric(ABC):
     """A Metric whose corpus and sentence scores come from one pass."""
 
+    name: str
+
     @abstractmethod
     def measure(self, hypotheses: Sequence[str], *references: Sequence[str]) -> Measurement: ...
 

@@ -1,9 +1,20 @@
 """Networks, training, search and saved models."""
 
+from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.search import SearchSettings
 from mmtkit.models.inference.translator import Model, Translation
-from mmtkit.models.saving import load
+from mmtkit.models.saving import load, load_captioner
+from mmtkit.models.training.api import train, train_captioner
 from mmtkit.models.training.record import read_summary
-from mmtkit.models.training.run import train
 
-__all__ = ["Model", "SearchSettings", "Translation", "load", "read_summary", "train"]
+__all__ = [
+    "CaptionModel",
+    "Model",
+    "SearchSettings",
+    "Translation",
+    "load",
+    "load_captioner",
+    "read_summary",
+    "train",
+    "train_captioner",
+]

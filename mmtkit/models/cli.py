@@ -1,8 +1,6 @@
 """`mmtkit models`."""
 
-import operator
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +17,7 @@ from mmtkit.core.commands import (
     json_option,
     option_group,
     output_option,
+    search_options,
     seed_option,
     shows_progress,
     user_module_option,
@@ -28,8 +27,9 @@ from mmtkit.core.corpus import Corpus
 from mmtkit.core.lines import write_lines
 from mmtkit.core.manifests import to_json
 from mmtkit.core.progress import track
-from mmtkit.models.inference.streams import CheckedInput, checked_input
-from mmtkit.models.inference.translator import DEFAULT_BATCH_SIZE, warn_of_cut_lines
+from mmtkit.models.inference.generator import DEFAULT_BATCH_SIZE
+from mmtkit.models.inference.streams import CheckedInput, checked_images, checked_input
+from mmtkit.models.inference.translator import warn_of_cut_lines
 from mmtkit.models.networks import ARCHITECTURES
 from mmtkit.models.recipe import parse_assignment, preset_names
 from mmtkit.models.saving import MODEL_FILES
@@ -37,14 +37,21 @@ from mmtkit.models.saving import MODEL_FILES
 
 @click.group(cls=Group)
 def main() -> None:
-    """Train translators, translate, and score pairs."""
+    """Train models, translate, caption, and score pairs."""
 
 
 @main.command()
 @click.option("--train", "prefixes", multiple=True, required=True, metavar="PREFIX")
 @click.option("--valid", required=True, metavar="PREFIX")
-@click.option("--src", required=True, metavar="LANG")
-@click.option("--tgt", required=True, metavar="LANG")
+@click.option("--src", metavar="LANG", help="A captioner has none.")
+@click.option(
+    "--tgt",
+    "targets",
+    multiple=True,
+    required=True,
+    metavar="LANG",
+    help="A joint captioner has two.",
+)
 @click.option("-o", "--output", "out", required=True, metavar="MODEL")
 @click.option(
     "--arch",
@@ -60,6 +67,15 @@ def main() -> None:
 @click.option("--merges", type=int, help="BPE merges to learn; 0 keeps words whole.")
 @click.option("--src-step", "src_steps", multiple=True, help="Replaces the source's pipeline.")
 @click.option("--tgt-step", "tgt_steps", multiple=True, help="Replaces the target's pipeline.")
+@click.option("--init", metavar="MODEL", help="Start from its weights, segmenters and vocabulary.")
+@click.option(
+    "--captions",
+    "caption_prefixes",
+    multiple=True,
+    metavar="PREFIX",
+    help="For imagination: images captioned in the source language, without translations.",
+)
+@user_module_option
 @click.option("--max-steps", type=int)
 @click.option("--max-minutes", type=float, help="Fit the schedule into this much training time.")
 @click.option(
@@ -73,6 +89,9 @@ def main() -> None:
 def train(
     prefixes: Sequence[str],
     valid: str,
+    src: str | None,
+    targets: Sequence[str],
+    caption_prefixes: Sequence[str],
     store: str | None,
     assignments: Sequence[str],
     merges: int | None,
@@ -83,7 +102,7 @@ def train(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Train a translator on raw parallel text and, if it is multimodal, on image features.
+    """Train a translator or a captioner on raw text and, if it reads them, image features.
 
     \b
     mmtkit models train --train data/train --valid data/val --src en --tgt de \\
@@ -96,16 +115,20 @@ def train(
     }
     settings = dict(map(parse_assignment, assignments))
     settings |= {key: value for key, value in flags.items() if value is not None}
-    languages = [options["src"], options["tgt"]]
-    models.train(
-        reduce(operator.add, (Corpus.read(prefix, languages) for prefix in prefixes)),
-        Corpus.read(valid, languages),
-        features=features.Store(store) if store else None,
-        settings=settings,
-        src_steps=src_steps or None,
-        tgt_steps=tgt_steps or None,
-        **options,
-    )
+    options |= {"settings": settings, "features": features.Store(store) if store else None}
+    languages = [*filter(None, [src]), *targets]
+    corpora = Corpus.read_all(prefixes, languages), Corpus.read(valid, languages)
+    if src is None:
+        if src_steps or caption_prefixes:
+            raise click.UsageError("--src-step and --captions need --src.")
+        steps = dict.fromkeys(targets, tgt_steps or None)
+        models.train_captioner(*corpora, languages=targets, steps=steps, **options)
+    elif len(targets) > 1:
+        raise click.UsageError("A translator has one --tgt.")
+    else:
+        options |= {"src_steps": src_steps or None, "tgt_steps": tgt_steps or None}
+        captions = Corpus.read_all(caption_prefixes, [src]) if caption_prefixes else None
+        models.train(*corpora, src=src, tgt=targets[0], captions=captions, **options)
     summary = models.read_summary(options["out"])
     click.echo(
         to_json(summary)
@@ -115,28 +138,27 @@ def train(
     )
 
 
-inference_options = option_group(
+model_options = option_group(
     click.argument("folder", metavar="MODEL"),
-    input_option,
     output_option,
-    click.option("--images", metavar="LIST", help="Each line's picture, one a line."),
     features_option,
     click.option(
-        "--batch-size",
-        type=click.IntRange(min=1),
-        default=DEFAULT_BATCH_SIZE,
-        show_default=True,
+        "--batch-size", type=click.IntRange(min=1), default=DEFAULT_BATCH_SIZE, show_default=True
     ),
     user_module_option,
     device_option,
     force_option,
 )
+inference_options = option_group(
+    model_options,
+    input_option,
+    click.option("--images", metavar="LIST", help="Each line's picture, one a line."),
+)
 
 
 @main.command()
 @inference_options
-@click.option("--beam", type=int, help="Default: the model's own, 5 unless trained with another.")
-@click.option("--length-penalty", type=float, help="Scores are divided by length to this power.")
+@search_options
 @click.option(
     "--nbest",
     type=click.IntRange(min=1),
@@ -209,6 +231,30 @@ def score(
             write_lines(output, to_json({"log_probs": list(totals)}).split("\n"))
         else:
             write_lines(output, ("" if total is None else f"{total:.6f}" for total in totals))
+
+
+@main.command()
+@model_options
+@click.option("--images", required=True, metavar="LIST", help="The pictures, one a line.")
+@search_options
+def caption(
+    folder: str, images: str, output: str, store: str | None, force: bool, **options: Any
+) -> None:
+    """Caption each picture. A joint captioner writes its two languages with a tab between.
+
+    \b
+    mmtkit models caption captioner --images test.images --features store
+    """
+    check_text_output(output, force, images, *_model_files(folder))
+    model = models.load_captioner(
+        folder, features=features.Store(store) if store else None, **options
+    )
+    with checked_images(model, images) as checked:
+        found = (model.caption(image_ids).values() for _, _, image_ids in checked.blocks())
+        lines = (
+            "\t".join(filter(None, row)) for block in found for row in zip(*block, strict=True)
+        )
+        write_lines(output, track(lines, "Captioning", checked.lines, show=shows_progress(output)))
 
 
 def _model_files(folder: str) -> list[str]:

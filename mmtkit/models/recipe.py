@@ -65,8 +65,12 @@ def resolve_recipe(
     preset: str | None = None,
     config: StrPath | None = None,
     overrides: Mapping[str, Any] | None = None,
+    inherited: Mapping[str, Any] | None = None,
 ) -> Recipe:
-    """The recipe for a corpus of so many `pairs`. Later arguments override earlier ones."""
+    """The recipe for a corpus of so many `pairs`. `overrides` override `config`, and it the preset.
+
+    With the settings `inherited` from a saved model, it is the preset's recipe for fine-tuning.
+    """
     classes: dict[str, type[Settings]] = {
         "text": TextSettings,
         "model": network_class.settings_class,
@@ -75,7 +79,8 @@ def resolve_recipe(
     }
     known = [f"{section}.{key}" for section, cls in classes.items() for key in cls.model_fields]
     values: dict[str, dict[str, Any]] = {section: {} for section in classes}
-    layers = _preset_layers(preset or network_class.default_preset, network_class, pairs)
+    *layers, tuning = _preset_layers(preset or network_class.default_preset, network_class, pairs)
+    layers += [] if inherited is None else [tuning, dict(inherited)]
     for layer in [*layers, read_toml(config) if config else {}, overrides or {}]:
         for name, value in flatten(layer):
             section, key = _full_name(name, known).split(".")
@@ -87,10 +92,13 @@ def resolve_recipe(
 
 
 def _preset_layers(name: str, network_class: type[Network], pairs: int) -> list[dict[str, Any]]:
-    """A preset's general part, its part for this corpus size, and those for this architecture."""
+    """A preset's parts: general, for this corpus size, for this architecture, and for --init."""
     if name not in preset_names():
         raise unknown_name("preset", name, preset_names())
     preset = read_toml(PRESETS / f"{name}.toml")
+    families, tuning = preset.pop("architectures", []), preset.pop("init", {})
+    if families and not issubclass(network_class, tuple(ARCHITECTURES[f] for f in families)):
+        raise InputError(f"The preset {name} is for {' and '.join(families)}, and their kin.")
     sizes, by_architecture = preset.pop("size", [{}]), preset.pop("arch", {})
     size = next(size for size in sizes if pairs <= size.pop("up_to_pairs", math.inf))
     own = [
@@ -98,7 +106,7 @@ def _preset_layers(name: str, network_class: type[Network], pairs: int) -> list[
         for arch, part in by_architecture.items()
         if issubclass(network_class, ARCHITECTURES[arch])
     ]
-    return [preset, size, *own]
+    return [preset, size, *own, tuning]
 
 
 def _full_name(name: str, known: list[str]) -> str:

@@ -1,9 +1,10 @@
-"""The model folder: all that a translator needs, so that it can be moved alone."""
+"""The model folder: all that a model needs, so that it can be moved alone."""
 
 import logging
 from collections.abc import Collection
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -14,8 +15,10 @@ from mmtkit.core.manifests import read_json, read_manifest, write_json
 from mmtkit.core.outputs import StrPath, remove
 from mmtkit.core.protocols import FeatureStore
 from mmtkit.models.architectures import architecture_name, find_architecture
+from mmtkit.models.inference.captioner import CaptionModel
+from mmtkit.models.inference.generator import DEFAULT_BATCH_SIZE, Generator
 from mmtkit.models.inference.search import SearchSettings
-from mmtkit.models.inference.translator import DEFAULT_BATCH_SIZE, Model
+from mmtkit.models.inference.translator import Model
 from mmtkit.models.networks import Network, Sizes
 from mmtkit.models.side import Side
 from mmtkit.models.tensors import read_tensors, write_tensors
@@ -28,19 +31,24 @@ FORMAT_VERSION = 1
 MANIFEST = "model.json"
 WEIGHTS = "model.safetensors"
 RECORD = "training.json"
-SIDES = ("source", "target")
+TRANSLATOR_SIDES, CAPTIONER_SIDES = ("source", "target"), ("target", "second_target")
 MODEL_FILES = (
     MANIFEST,
     WEIGHTS,
-    *(f"{side}.{part}" for side in SIDES for part in ("vocabulary.json", "segmenter")),
+    *(
+        f"{side}.{part}"
+        for side in {*TRANSLATOR_SIDES, *CAPTIONER_SIDES}
+        for part in ("vocabulary.json", "segmenter")
+    ),
 )
 
 
-def save_description(model: Model, folder: Path) -> None:
+def save_description(model: Generator, folder: Path) -> None:
     """Write all but the weights, the manifest last. A folder that has it is left as it is."""
     if (folder / MANIFEST).exists():
         return
-    for name, side in zip(SIDES, (model.source, model.target), strict=True):
+    sides = dict(zip(_side_names(type(model.network)), model.sides, strict=False))
+    for name, side in sides.items():
         side.vocabulary.save(folder / f"{name}.vocabulary.json")
         remove(folder / f"{name}.segmenter")
         side.segmenter.save(folder / f"{name}.segmenter")
@@ -48,8 +56,7 @@ def save_description(model: Model, folder: Path) -> None:
     manifest = {
         "format_version": FORMAT_VERSION,
         "arch": architecture_name(type(network)),
-        "source": model.src,
-        "target": model.tgt,
+        **{name: side.lang for name, side in sides.items()},
         "tokenized": model.tokenized,
         "settings": network.settings.model_dump(mode="json"),
         "sizes": asdict(network.sizes),
@@ -72,19 +79,33 @@ def load_weights(network: Network, folder: Path) -> None:
     network.eval()
 
 
-def load(
+def load(folder: StrPath, **options: Any) -> Model:
+    """Open a saved translator. The `options` are those of `open_model`."""
+    if not isinstance(model := open_model(folder, **options), Model):
+        raise InputError(f"{folder} is a captioner, and this needs a translator.")
+    return model
+
+
+def load_captioner(folder: StrPath, **options: Any) -> CaptionModel:
+    """Open a saved captioner. The `options` are those of `open_model`."""
+    if not isinstance(model := open_model(folder, **options), CaptionModel):
+        raise InputError(f"{folder} is a translator, and this needs a captioner.")
+    return model
+
+
+def open_model(
     folder: StrPath,
     *,
     features: FeatureStore | None = None,
-    beam: int | None = None,
-    length_penalty: float | None = None,
     batch_size: int = DEFAULT_BATCH_SIZE,
     device: str = "auto",
     user_modules: Collection[str] = (),
-) -> Model:
-    """Open a saved model, bound to the store `features`. The search defaults to the saved one.
+    **search: Any,
+) -> Model | CaptionModel:
+    """Open a saved model, bound to the store `features`.
 
-    A user's own architecture or segmenter is imported only from `user_modules`.
+    `search`, such as `beam=1` or `sample=True`, overrides its saved SearchSettings. A user's own
+    architecture or segmenter is imported only from `user_modules`.
     """
     folder = Path(folder)
     manifest = read_manifest(folder / MANIFEST, "model", FORMAT_VERSION)
@@ -101,18 +122,18 @@ def load(
     with torch.random.fork_rng([]):  # opening a model must not shift the caller's random numbers
         network = network_class(settings, Sizes(**manifest["sizes"]))
     load_weights(network, folder)
-    source, target = (
+    sides = tuple(
         Side(
             manifest[name],
             Pipeline.load(folder / f"{name}.segmenter", user_modules=user_modules),
             Vocabulary.load(folder / f"{name}.vocabulary.json"),
         )
-        for name in SIDES
+        for name in _side_names(network_class)
+        if name in manifest
     )
-    model = Model(
+    model = (Model if network.reads_text else CaptionModel)(
         network.to(choose_device(device, torch.cuda.device_count())),
-        source,
-        target,
+        sides,
         SearchSettings.parse(manifest["search"], "search"),
         manifest["length_slack"],
         manifest["tokenized"],
@@ -120,4 +141,8 @@ def load(
         features,
         batch_size,
     )
-    return model.with_search(beam=beam, length_penalty=length_penalty)
+    return model.with_search(**search)
+
+
+def _side_names(network_class: type[Network]) -> tuple[str, str]:
+    return TRANSLATOR_SIDES if network_class.reads_text else CAPTIONER_SIDES

@@ -3,12 +3,14 @@
 import logging
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import click
 
 from mmtkit.core.commands import Group, device_option, json_option, option_group, seed_option
 from mmtkit.core.errors import MmtkitError
 from mmtkit.core.manifests import read_json, to_json
+from mmtkit.studies.augmentation import Augmentation
 from mmtkit.studies.demo import run_demo
 from mmtkit.studies.grid import Grid
 from mmtkit.studies.results import PAGE, RESULTS, TABLE_TEXT
@@ -35,15 +37,24 @@ def main() -> None:
 
 @main.command()
 @study_options
-def grid(
-    config: str, output: str, device: str, listing: bool, only: str | None, as_json: bool
-) -> None:
+def grid(config: str, output: str, device: str, **options: Any) -> None:
     """Train systems over several seeds, test them against a baseline, and write the table.
 
     \b
     mmtkit study grid --config grid.toml -o runs
     """
-    _carry_out(Grid.read(config).plan(output, device), listing, only, as_json)
+    _carry_out(Grid.read(config).plan(output, device), **options)
+
+
+@main.command()
+@study_options
+def augmentation(config: str, output: str, device: str, **options: Any) -> None:
+    """Nakamura & Yoshinaga's study: train generators, make synthetic pairs, and test each kind.
+
+    \b
+    mmtkit study augmentation --config examples/augmentation-small.toml -o runs
+    """
+    _carry_out(Augmentation.read(config).plan(output, device), **options)
 
 
 def _carry_out(study: Study, listing: bool, only: str | None, as_json: bool) -> None:
@@ -62,7 +73,7 @@ def _carry_out(study: Study, listing: bool, only: str | None, as_json: bool) -> 
         for name, status in statuses.items():
             click.echo(f"{name}\t{status.state}\t{' '.join(status.waits_for)}")
     elif reported:
-        click.echo((report / TABLE_TEXT).read_text("utf-8"))
+        click.echo((report / TABLE_TEXT).read_text("utf-8"), nl=False)
         click.echo(f"The report is {report / PAGE}, with its tables and plots beside it.")
     failures = [f"{name} failed: {s.error}" for name, s in statuses.items() if s.state == "failed"]
     if failures and not listing:

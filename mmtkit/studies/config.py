@@ -51,13 +51,12 @@ class Extraction(Settings):
 
 
 class System(Settings):
-    """How to train a model. Each key is that of `models.train`."""
+    """How to train a model."""
 
     arch: Any = "transformer"  # a name, `package.module:Class` or, from Python, the class
     preset: str | None = None
     settings: dict[str, Any] = {}
-    src_steps: list[str] | None = None
-    tgt_steps: list[str] | None = None
+    steps: dict[str, list[str]] = {}  # by language: its whole pipeline
     train: Prefixes | None = None  # in place of the study's
     features: Path | None = None  # likewise
 
@@ -76,6 +75,7 @@ class StudyConfig(Settings):
     image_dir: Path | None = None  # also shown in the report
     seeds: Annotated[list[NonNegativeInt], OneOrMore, AfterValidator(_distinct)] = [1]
     settings: dict[str, Any] = {}  # of every system, under its own
+    steps: dict[str, list[str]] = {}  # likewise
     metrics: Annotated[list[MetricName], OneOrMore, AfterValidator(_distinct)] = ["bleu"]
     lowercase: bool = False
     protocol: Literal["multi30k"] | None = None
@@ -89,6 +89,9 @@ class StudyConfig(Settings):
         with blamed_on(str(path)):
             config = cls.parse(values)
         return config.model_copy(update={"base": Path(path).parent / config.base.expanduser()})
+
+    def languages(self) -> set[str]:
+        return {self.src, self.tgt}
 
     def locate(self, path: StrPath) -> Path:
         return (self.base / Path(path).expanduser()).absolute()

@@ -1,16 +1,10 @@
 """Digests of what a step reads, so that only a change of content counts as a change."""
 
 import hashlib
-import json
 import os
 from pathlib import Path
-from typing import Any
 
-from mmtkit.core.manifests import read_json, write_json
-
-
-def digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+from mmtkit.core.manifests import digest, read_json, write_json
 
 
 def visible_files(folder: Path) -> list[str]:

@@ -9,7 +9,7 @@ from mmtkit.core.errors import unknown_name
 from mmtkit.core.outputs import StrPath
 from mmtkit.studies.config import Name, StudyConfig, System, blamed_on
 from mmtkit.studies.evaluation import Evaluation, Run
-from mmtkit.studies.results import add_report
+from mmtkit.studies.results import Panel, add_report
 from mmtkit.studies.runner import Study
 from mmtkit.studies.training import Workshop
 
@@ -43,11 +43,10 @@ class Grid(StudyConfig):
                         f"train/{name}/{seed}",
                         system,
                         seed,
-                        src=self.src,
-                        tgt=self.tgt,
-                        train=[self.locate(prefix) for prefix in system.train or self.train],
-                        valid=self.locate(self.valid),
+                        [self.src, self.tgt],
+                        [self.locate(prefix) for prefix in system.train or self.train],
+                        self.locate(self.valid),
                     )
                 runs[name].append(evaluation.add(f"{name}/{seed}", model))
-        add_report(evaluation, runs)
+        add_report([Panel(evaluation, runs)])
         return workshop.study

@@ -1,11 +1,12 @@
 """A study's last step: significance tests, tables and the report, from the runs that ended."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from mmtkit import analysis, features
+from mmtkit.analysis.significance import SystemResult
 from mmtkit.core.corpus import IMAGES, corpus_files
 from mmtkit.core.manifests import package_versions, write_json
 from mmtkit.core.outputs import atomic_path
@@ -14,65 +15,85 @@ from mmtkit.studies.evaluation import Evaluation, Run
 from mmtkit.studies.runner import Step
 
 PAGE, TABLE_TEXT, RESULTS = "report.html", "scores.txt", "results.json"
+INSPECTED_SYSTEMS = 2  # attention takes far more room on the page than text
 
-Systems = Mapping[str, Sequence[Run]]  # the baseline first
+
+@dataclass(frozen=True)
+class Panel:
+    """Systems that are tested against the first of them: a column for each test set and metric."""
+
+    evaluation: Evaluation
+    systems: Mapping[str, Sequence[Run]]
+    name: str = ""
+    size: int | None = None  # where its systems stand on the curve over training sizes
+    tabled: bool = True  # or else on that curve alone
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for runs in self.systems.values() for run in runs for step in run.steps]
 
 
-def add_report(evaluation: Evaluation, systems: Systems, name: str = "report") -> Step:
+def add_report(panels: Sequence[Panel]) -> Step:
+    """The example browser and the learning curves show the first panel."""
+    evaluation = panels[0].evaluation
     config, study = evaluation.config, evaluation.study
-    inputs: list[Step | Path] = [s for runs in systems.values() for run in runs for s in run.steps]
+    inputs: list[Step | Path] = [step for panel in panels for step in panel.steps]
     if config.image_dir:
         inputs.append(config.locate(config.image_dir))
         for test, prefix in evaluation.tests.items():
-            if not study.maker_of(prefix):
-                inputs += corpus_files(prefix, [IMAGES])
-                _thumbnails(evaluation, test, None)  # checks that the pictures are there
+            inputs += corpus_files(prefix, [IMAGES])
+            _thumbnails(evaluation, test, None)  # checks that the pictures are there
     shown = config.model_dump(include={"title", "note", "metrics", "resamples", "seeds"})
+    layout = [[p.name, p.size, p.tabled, list(p.systems), list(p.evaluation.tests)] for p in panels]
     return study.add(
-        name,
-        partial(write_results, evaluation, systems),
-        inputs=inputs,
-        settings=[list(systems), list(config.tests), shown],
-        tolerant=True,
+        "report", partial(_write, panels), inputs=inputs, settings=[layout, shown], tolerant=True
     )
 
 
-def write_results(evaluation: Evaluation, systems: Systems, folder: Path) -> None:
+def _write(panels: Sequence[Panel], folder: Path) -> None:
+    evaluation = panels[0].evaluation
     config, status = evaluation.config, evaluation.study.status()
-    done = {step for step in evaluation.study.steps.values() if status[step.name].state == "done"}
-    every_step = [step for runs in systems.values() for run in runs for step in run.steps]
-    failed = {s.name: status[s.name].error for s in every_step if status[s.name].state == "failed"}
+    steps = [step for panel in panels for step in panel.steps]
+    done = {step for step in steps if status[step.name].state == "done"}
+    failed = {name: found.error for name, found in status.items() if found.state == "failed"}
 
-    comparisons, image_use, logs = {}, {}, {}
-    for test in config.tests:
-        for metric in config.metrics:
-            measured = {
-                name: [evaluation.measurement(step, metric) for step in steps]
-                for name, runs in systems.items()
-                if (
-                    steps := [
-                        r.scores[test, metric] for r in runs if r.scores[test, metric] in done
-                    ]
+    planned, image_use = {}, {}
+    comparisons: dict[str, analysis.Comparison] = {}
+    curves: dict[str, dict[str, dict[int, SystemResult]]] = {}
+    for panel in panels:
+        for test in panel.evaluation.tests:
+            for metric in config.metrics:
+                measure = f"{test} {panel.evaluation.scoring.metric(metric, ()).name}"
+                label, comparison = (
+                    f"{panel.name} {measure}".strip(),
+                    _compare(panel, test, metric, done),
                 )
-            }
-            if measured:
-                comparison = _compare(measured, next(iter(systems)), config.resamples)
-                comparisons[f"{test} {comparison.metric}"] = comparison
-        for name, runs in systems.items():
-            if steps := [run.image_use[test] for run in runs if run.image_use.get(test) in done]:
-                image_use[f"{name} on {test}"] = list(map(evaluation.image_use, steps))
-    for name, runs in systems.items():
-        if steps := [run.model.step for run in runs if run.model.step in done]:
-            logs[name] = [analysis.read_log(step.folder / LOG) for step in steps]
-
-    examples = (_examples(evaluation, systems, test, done) for test in config.tests)
+                if panel.tabled:
+                    planned[label] = {name: len(runs) for name, runs in panel.systems.items()}
+                    comparisons |= {label: comparison} if comparison else {}
+                if comparison and panel.size is not None and metric == config.metrics[0]:
+                    curve = curves.setdefault(f"{panel.evaluation.config.src} {measure}", {})
+                    for system in comparison.systems:
+                        curve.setdefault(system.name, {})[panel.size] = system
+            for name, runs in panel.systems.items():
+                probes = [run.image_use[test] for run in runs if run.image_use.get(test) in done]
+                if probes and panel.tabled:
+                    label = f"{panel.name} {name} on {test}".strip()
+                    image_use[label] = list(map(evaluation.image_use, probes))
+    logs = {
+        name: [analysis.read_log(step.folder / LOG) for step in trained]
+        for name, runs in panels[0].systems.items()
+        if (trained := [run.model.step for run in runs if run.model.step in done])
+    }
+    examples = (_examples(panels[0], test, done) for test in evaluation.tests)
     report = analysis.Report(
         comparisons,
         title=config.title,
         note=config.note + f" Failed: {', '.join(failed)}." * bool(failed),
         src=config.src,
         tgt=config.tgt,
-        planned_runs={name: len(runs) for name, runs in systems.items()},
+        planned=planned,
+        size_curves=curves,
         image_use=image_use,
         logs=logs,
         examples=[found for found in examples if found.outputs],
@@ -80,8 +101,8 @@ def write_results(evaluation: Evaluation, systems: Systems, folder: Path) -> Non
     report.write(folder / PAGE)
     report.export(folder)
     with atomic_path(folder / TABLE_TEXT) as temporary:
-        shown = [report.tables[name] for name in ("scores", "image-use") if name in report.tables]
-        temporary.write_text("\n\n".join(map(str, shown)) + "\n", encoding="utf-8")
+        names = [name for name in ("scores", "sizes", "image-use") if name in report.tables]
+        temporary.write_text("".join(f"{report.tables[name]}\n\n" for name in names), "utf-8")
     results = {
         "comparisons": {label: comparison.to_dict() for label, comparison in comparisons.items()},
         "image_use": {label: list(map(asdict, runs)) for label, runs in image_use.items()},
@@ -92,28 +113,31 @@ def write_results(evaluation: Evaluation, systems: Systems, folder: Path) -> Non
     write_json(folder / RESULTS, results)
 
 
-def _compare(
-    measured: Mapping[str, Sequence[analysis.Measurement]], baseline: str, resamples: int
-) -> analysis.Comparison:
+def _compare(panel: Panel, test: str, metric: str, done: set[Step]) -> analysis.Comparison | None:
     """Without the baseline there is nothing to test against, and no other system stands in."""
-    if baseline in measured:
-        return analysis.compare(measured, resamples=resamples)
-    alone = [analysis.compare({name: runs}, resamples=resamples) for name, runs in measured.items()]
-    return replace(alone[0], systems=[comparison.systems[0] for comparison in alone])
+    measured = {
+        name: [panel.evaluation.measurement(step, metric) for step in steps]
+        for name, runs in panel.systems.items()
+        if (steps := [run.scores[test, metric] for run in runs if run.scores[test, metric] in done])
+    }
+    compare = partial(analysis.compare, resamples=panel.evaluation.config.resamples)
+    if next(iter(panel.systems)) in measured:
+        return compare(measured)
+    alone = [compare({name: runs}) for name, runs in measured.items()]
+    return replace(alone[0], systems=[found.systems[0] for found in alone]) if alone else None
 
 
-def _examples(
-    evaluation: Evaluation, systems: Systems, test: str, done: set[Step]
-) -> analysis.Examples:
+def _examples(panel: Panel, test: str, done: set[Step]) -> analysis.Examples:
+    evaluation = panel.evaluation
     config, corpus = evaluation.config, evaluation.corpus(test)
     metric, sources = config.metrics[0], corpus[config.src]
     first: dict[str, Run] = {}
-    for name, runs in systems.items():
+    for name, runs in panel.systems.items():
         for run in runs:
             if run.scores[test, metric] in done:
                 first.setdefault(name, run)
-    seeing = {name: run.model for name, run in first.items() if run.model.store}
-    store = next((model.store for model in seeing.values()), None)
+    seeing = [(name, run.model) for name, run in first.items() if run.model.store]
+    seeing = seeing[:INSPECTED_SYSTEMS]
     return analysis.Examples(
         corpus[config.tgt],
         {
@@ -125,10 +149,8 @@ def _examples(
             for n, r in first.items()
         },
         sources,
-        inspections={
-            n: model.load().inspect(sources, corpus[IMAGES]) for n, model in seeing.items()
-        },
-        pictures=_thumbnails(evaluation, test, store),
+        inspections={name: model.load().inspect(sources, corpus[IMAGES]) for name, model in seeing},
+        pictures=_thumbnails(evaluation, test, seeing[0][1].store if seeing else None),
         name=test,
     )
 

@@ -14,9 +14,9 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from mmtkit.core.errors import InputError, MmtkitError, unknown_name
-from mmtkit.core.manifests import read_json, write_json
+from mmtkit.core.manifests import digest, read_json, write_json
 from mmtkit.core.outputs import StrPath, remove
-from mmtkit.studies.digests import digest, path_digest, visible_files
+from mmtkit.studies.digests import path_digest, visible_files
 
 logger = logging.getLogger(__name__)
 

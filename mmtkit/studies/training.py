@@ -1,10 +1,9 @@
 """The steps that make features and models. Adding one checks all that it will read."""
 
 import inspect
-import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from mmtkit.features.pictures import PictureFolder
 from mmtkit.models.architectures import architecture_name, find_architecture
 from mmtkit.models.networks import ARCHITECTURES, Network
 from mmtkit.models.recipe import resolve_recipe
+from mmtkit.models.saving import open_model
 from mmtkit.models.training.preparation import LEARNED_BPE, filled_rows
 from mmtkit.studies.config import StudyConfig, System
 from mmtkit.studies.runner import Step, Study
@@ -28,7 +28,7 @@ class Trained:
     """A model that a step will write, and how to open it."""
 
     step: Step
-    store: Path | None
+    store: Path | None  # if it reads images
     search: dict[str, Any]  # kept out of the training, so that another beam does not repeat it
     user_modules: list[str]
     device: str
@@ -37,14 +37,14 @@ class Trained:
     def inputs(self) -> list[Step | Path]:
         return [self.step, *filter(None, [self.store])]
 
-    def load(self, **search: Any) -> models.Model:
-        model = models.load(
+    def load(self, **search: Any) -> Any:
+        return open_model(
             self.step.folder,
             features=features.Store(self.store) if self.store else None,
             user_modules=self.user_modules,
             device=self.device,
+            **(self.search | search),
         )
-        return model.with_search(**(self.search | search))
 
 
 class Workshop:
@@ -53,18 +53,23 @@ class Workshop:
     def __init__(self, study: Study, config: StudyConfig, device: str = "auto") -> None:
         self.study, self.config, self.device = study, config, device
         self._checked_rows = cache(self._check_corpus)
-        self._known_images = cache(self._open_images)
+        self.known_images = cache(self._open_images)
         self.store = config.locate(config.features) if config.features else None
         if config.extract:
-            self.store = self._add_extraction()
+            self.store = (study.steps.get("features") or self._add_extraction()).folder
 
     def corpus_inputs(
-        self, prefix: Path, languages: Sequence[str], store: Path | None = None
+        self,
+        prefix: Path,
+        languages: Sequence[str],
+        store: Path | None = None,
+        *,
+        all_images: bool = True,
     ) -> list[Path]:
         """What a step depends on if it reads these columns and, with a `store`, the images."""
         if self.study.maker_of(prefix):
             return [prefix]
-        self._checked_rows(prefix, tuple(languages), store)
+        self._checked_rows(prefix, tuple(languages), store, all_images)
         return corpus_files(prefix, [*languages, *[IMAGES] * bool(store), "json"])
 
     def add_training(
@@ -72,86 +77,111 @@ class Workshop:
         name: str,
         system: System,
         seed: int,
-        *,
-        src: str,
-        tgt: str,
+        languages: Sequence[str],
         train: Sequence[Path],
         valid: Path,
+        *,
+        captioner: bool = False,
     ) -> Trained:
-        network_class = find_architecture(system.arch)
-        store = self._store_for(system, network_class)
-        languages = [src, tgt]
-        inputs = [path for p in (*train, valid) for path in self.corpus_inputs(p, languages, store)]
-        steps, step_files = self._segmenter_steps(system)
-
-        # Presets go by the corpus's size, which is not known yet if a step will write it.
-        sized = not any(map(self.study.maker_of, train))
-        pairs = sum(self._checked_rows(p, tuple(languages), store) for p in train) if sized else 0
-        given = dict(flatten(self.config.settings))
-        for key, value in flatten(system.settings):
-            given.pop(key, None)  # the last spelling of a setting wins
-            given[key] = value
-        recipe = resolve_recipe(network_class, pairs, system.preset, None, given).to_dict()
-        search = recipe.pop("search")
-        overrides = {k: v for k, v in given.items() if k.removeprefix("search.") not in search}
-        options = {"src": src, "tgt": tgt, "seed": seed, "tokenized": self.config.tokenized}
+        """`languages` are the source and the target, or those that a `captioner` writes."""
+        cls = find_architecture(system.arch)
+        if cls.reads_text == captioner:
+            raise InputError(
+                f"{system.arch} is not a {'captioner' if captioner else 'translator'}."
+            )
+        store = self._store_for(system, cls)
+        inputs = [
+            path
+            for prefix in (*train, valid)
+            for path in self.corpus_inputs(prefix, languages, store, all_images=cls.uses_images)
+        ]
+        steps, step_files = self._segmenter_steps(system, languages)
+        overrides, recipe, search = self._settings(system, cls, train, languages)
+        options: dict[str, Any] = {"seed": seed, "tokenized": self.config.tokenized}
 
         def run(folder: Path) -> None:
-            models.train(
-                reduce(operator.add, (Corpus.read(prefix, languages) for prefix in train)),
-                Corpus.read(valid, languages),
-                arch=network_class,
-                features=features.Store(store) if store else None,
-                preset=system.preset,
-                settings=overrides,
-                device=self.device,
-                resume=True,
-                out=folder,
-                **options,  # type: ignore[arg-type]
-                **steps,  # type: ignore[arg-type]
-            )
+            corpora = Corpus.read_all(train, languages), Corpus.read(valid, languages)
+            common: dict[str, Any] = options | {
+                "arch": cls,
+                "features": features.Store(store) if store else None,
+                "preset": system.preset,
+                "settings": overrides,
+                "device": self.device,
+                "resume": True,
+                "out": folder,
+            }
+            if captioner:
+                models.train_captioner(*corpora, languages=languages, steps=steps, **common)
+            else:
+                (src, src_steps), (tgt, tgt_steps) = steps.items()
+                models.train(
+                    *corpora, src=src, tgt=tgt, src_steps=src_steps, tgt_steps=tgt_steps, **common
+                )
 
-        own_code = [] if network_class in ARCHITECTURES.values() else [network_class]
+        # A user's architecture is trained again when its file changes. A notebook has no file.
+        module = None if cls in ARCHITECTURES.values() else inspect.getmodule(cls)
+        code = getattr(module, "__file__", None)
         step = self.study.add(
             name,
             run,
-            inputs=[*inputs, *filter(None, [store]), *step_files, *_source_files(own_code)],
+            inputs=[*inputs, *step_files, *filter(None, [store, code])],
             settings={
-                "arch": architecture_name(network_class),
-                "recipe": recipe if sized else [recipe, system.preset, overrides],
-                "steps": [system.src_steps, system.tgt_steps],
+                "arch": architecture_name(cls),
+                "recipe": recipe,
+                "steps": [[lang, self._step_specs(system, lang)] for lang in languages],
                 **options,
             },
             resumes=True,
         )
-        return Trained(step, store, search, [cls.__module__ for cls in own_code], self.device)
+        user_modules = [module.__name__] if module else []
+        return Trained(step, store if cls.uses_images else None, search, user_modules, self.device)
 
-    def _add_extraction(self) -> Path:
+    def _settings(
+        self, system: System, cls: type[Network], train: Sequence[Path], languages: Sequence[str]
+    ) -> tuple[dict[str, Any], Any, dict[str, Any]]:
+        """The training's overrides, all that they come to, and the search."""
+        # Presets go by the corpus's size, which is not known yet if a step will write it.
+        sized = not any(map(self.study.maker_of, train))
+        pairs = sum(self._checked_rows(p, tuple(languages), None, True) for p in train if sized)
+        given = dict(flatten(self.config.settings))
+        for key, value in flatten(system.settings):
+            given.pop(key, None)  # the last spelling of a setting wins
+            given[key] = value
+        recipe = resolve_recipe(cls, pairs, system.preset, None, given).to_dict()
+        search = recipe.pop("search")
+        overrides = {k: v for k, v in given.items() if k.removeprefix("search.") not in search}
+        return overrides, recipe if sized else [recipe, system.preset, overrides], search
+
+    def _add_extraction(self) -> Step:
         config = self.config
         assert config.extract is not None
         if config.features or not config.image_dir:
             raise InputError("[extract] needs image_dir, and takes the place of features.")
         check_extractor_name(config.extract.extractor)
         image_dir, options = config.locate(config.image_dir), config.extract.model_dump()
-        step = self.study.add(
+        return self.study.add(
             "features",
             lambda folder: features.extract(image_dir, out=folder, device=self.device, **options),
             inputs=[image_dir],
             settings=options,
             resumes=True,
         )
-        return step.folder
 
-    def _store_for(self, system: System, network_class: type[Network]) -> Path | None:
-        if not network_class.uses_images:
+    def _store_for(self, system: System, cls: type[Network]) -> Path | None:
+        if not (cls.uses_images or cls.imagines):
             return None
         store = self.config.locate(system.features) if system.features else self.store
         if store is None:
             raise InputError('It reads images. Set features = "STORE", or image_dir and [extract].')
         return store
 
-    def _segmenter_steps(self, system: System) -> tuple[dict[str, list[str] | None], list[Path]]:
-        """Each side's steps with their files located, and those files."""
+    def _step_specs(self, system: System, lang: str) -> list[str] | None:
+        return (self.config.steps | system.steps).get(lang)
+
+    def _segmenter_steps(
+        self, system: System, languages: Sequence[str]
+    ) -> tuple[dict[str, list[str] | None], list[Path]]:
+        """Each language's steps with their files located, and those files."""
         files = []
 
         def located(spec: str) -> str:
@@ -163,26 +193,24 @@ class Workshop:
                 parse_step(spec)
             return spec
 
-        sides = {"src_steps": system.src_steps, "tgt_steps": system.tgt_steps}
-        return {k: None if v is None else list(map(located, v)) for k, v in sides.items()}, files
+        for lang in (self.config.steps | system.steps).keys() - self.config.languages():
+            raise InputError(f"steps.{lang} is for a language that this study does not have.")
+        specs = {lang: self._step_specs(system, lang) for lang in languages}
+        return {k: None if v is None else list(map(located, v)) for k, v in specs.items()}, files
 
-    def _check_corpus(self, prefix: Path, languages: tuple[str, ...], store: Path | None) -> int:
+    def _check_corpus(
+        self, prefix: Path, languages: tuple[str, ...], store: Path | None, all_images: bool
+    ) -> int:
         corpus = Corpus.read(prefix, languages)
         if not len(corpus):
             raise InputError(f"The corpus {prefix} is empty.")
         if store:
-            needed = filled_rows(corpus, languages) if languages else None
-            for _ in corpus.image_ids(self._known_images(store), needed):
+            needed = filled_rows(corpus, languages)
+            for _ in corpus.image_ids(self.known_images(store), needed, optional=not all_images):
                 pass
         return len(corpus)
 
-    def _open_images(self, store: Path) -> features.Store | PictureFolder:
+    def _open_images(self, store: Path) -> Container[str]:
         if self.study.maker_of(store) and self.config.image_dir:
             return PictureFolder(self.config.locate(self.config.image_dir))
         return features.Store(store)
-
-
-def _source_files(classes: Iterable[type]) -> list[Path]:
-    """A user's architecture is trained again when its file changes. A notebook has no such file."""
-    modules = (inspect.getmodule(cls) for cls in classes)
-    return [Path(file) for module in modules if (file := getattr(module, "__file__", None))]

@@ -7,27 +7,28 @@ import numpy as np
 import pytest
 import torch
 
-from mmtkit import models
-from mmtkit.core import Inspector, Scorer, Translator
+from mmtkit.core import Captioner, Inspector, Scorer, Translator
 from mmtkit.datasets.scenes import COLOURS, NUMBERS
 from mmtkit.models.networks import ARCHITECTURES, Batch, Images, Sizes
+from mmtkit.models.saving import open_model
 from mmtkit.models.training.objective import TranslationObjective
 from mmtkit.models.vocabulary import END, MARKERS, PAD, START
+from tests.support import train_tiny
 
 VOCABULARY, IMAGE_DIM = 30, 6
-VARIANTS = {
-    "default": {},
-    "vtlm": {
-        "norm": "post",
-        "activation": "gelu",
-        "bias": True,
-        "positions": "learned",
-        "language_embeddings": True,
-        "scale_embeddings": False,
-        "embedding_norm": True,
-        "output_bias": True,
-        "tie_output": False,
-    },
+# Far from the defaults. Each architecture takes the settings that it has.
+OTHER_SETTINGS = {
+    "norm": "post",
+    "activation": "gelu",
+    "bias": True,
+    "positions": "learned",
+    "language_embeddings": True,
+    "scale_embeddings": False,
+    "embedding_norm": True,
+    "output_bias": True,
+    "tie_output": False,
+    "embedding_dim": 10,
+    "weight_init": "xavier",
 }
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -39,13 +40,15 @@ def device(request):
     return request.param
 
 
-@pytest.fixture(params=VARIANTS)
+@pytest.fixture(params=[{}, OTHER_SETTINGS], ids=["default", "other"])
 def network(arch, request, device):
     torch.manual_seed(0)
-    network_class = ARCHITECTURES[arch]
-    settings = network_class.settings_class(dim=16, feed_forward_dim=24, **VARIANTS[request.param])
-    sizes = Sizes(VOCABULARY, VOCABULARY, request.param == "default", IMAGE_DIM)
-    return network_class(settings, sizes).to(device).eval()
+    cls = ARCHITECTURES[arch]
+    own = {k: v for k, v in request.param.items() if k in cls.settings_class.model_fields}
+    sizes = Sizes(VOCABULARY, VOCABULARY, not (own and cls.reads_text), IMAGE_DIM)
+    network = cls(cls.settings_class(dim=16, **own), sizes)
+    network.initialize()
+    return network.to(device).eval()
 
 
 def sentences(lengths):
@@ -119,50 +122,65 @@ def test_another_image_changes_the_logits_if_and_only_if_it_reads_images(network
 def test_every_weight_gets_a_gradient_the_visual_ones_too(network, batch):
     TranslationObjective(0.1)(network, batch).mean.backward()
     weights = dict(network.named_parameters())
-    assert any(name.startswith("image_") for name in weights) == network.uses_images
+    assert any(name.startswith("image_") for name in weights) == (
+        network.uses_images or network.imagines
+    )
     assert [name for name, w in weights.items() if w.grad is None or not w.grad.any()] == []
 
 
 @pytest.fixture
 def model(arch, scene_model, scenes, device):
-    return models.load(scene_model(arch), features=scenes.store, device=device)
+    return open_model(scene_model(arch), features=scenes.store, device=device)
+
+
+def outputs(model, sources, images):
+    return (
+        model.translate(sources, images)
+        if model.network.reads_text
+        else model.caption(images)["en"]
+    )
+
+
+def scores(model, corpus):
+    if model.network.reads_text:
+        return np.concatenate(model.log_probs(corpus["ja"], corpus["en"], corpus.images))
+    return np.concatenate(model.log_probs({"en": corpus["en"]}, corpus.images))
 
 
 @every_architecture
 def test_it_learns_the_scenes(model, scenes):
-    def unseen_hidden(text):
-        hidden = {*NUMBERS, *(() if model.uses_images else COLOURS), "is", "are"}
-        return [word.rstrip("s.") for word in text.split() if word not in hidden]
+    def knowable(text):
+        """The wording and shape follow from the source, and the colour from the picture."""
+        said = [word.rstrip("s.") for word in text.split() if word not in {*NUMBERS, "is", "are"}]
+        known = {True: model.uses_images, False: model.network.reads_text}
+        return [word for word in said if known[word in COLOURS]]
 
-    assert all(isinstance(model, protocol) for protocol in (Translator, Scorer, Inspector))
-    outputs = model.translate(scenes.test["ja"], scenes.test.images)
-    pairs = zip(outputs, scenes.test["en"], strict=True)
-    assert np.mean([unseen_hidden(ours) == unseen_hidden(theirs) for ours, theirs in pairs]) >= 0.9
+    protocols = (Translator, Scorer, Inspector) if model.network.reads_text else (Captioner,)
+    assert all(isinstance(model, protocol) for protocol in protocols)
+    pairs = zip(
+        outputs(model, scenes.test["ja"], scenes.test.images), scenes.test["en"], strict=True
+    )
+    assert np.mean([knowable(ours) == knowable(theirs) for ours, theirs in pairs]) >= 0.9
 
 
 @every_architecture
-def test_batch_size_and_order_change_nothing(model, scenes):
-    sources, targets, images = scenes.test["ja"], scenes.test["en"], scenes.test.images
+@pytest.mark.parametrize("sample", [False, True])
+def test_batch_size_and_order_change_nothing(model, scenes, sample):
+    sources, images = scenes.test["ja"], scenes.test.images
+    model = model.with_search(sample=sample)
     single = replace(model, batch_size=1)
-    assert single.translate(sources[::-1], images[::-1])[::-1] == model.translate(sources, images)
-    together, alone = (m.log_probs(sources, targets, images) for m in (model, single))
-    assert np.allclose(np.concatenate(together), np.concatenate(alone), atol=1e-4)
+    assert outputs(single, sources[::-1], images[::-1])[::-1] == outputs(model, sources, images)
+    assert np.allclose(scores(single, scenes.test), scores(model, scenes.test), atol=1e-4)
 
 
 @every_architecture
 def test_saving_moving_and_loading_change_nothing(arch, scenes, tmp_path, device):
-    trained = models.train(
-        scenes.val,
-        scenes.val,
-        src="ja",
-        tgt="en",
-        arch=arch,
-        features=scenes.store,
-        settings={"max_steps": 2, "dim": 16, "beam": 2},
-        device=device,
-        out=tmp_path / "model",
+    settings = {"max_steps": 2, "beam": 2, "training.precision": "bfloat16"}
+    data = scenes.val
+    trained = train_tiny(
+        arch, data, data, scenes.store, tmp_path / "model", settings, device=device
     )
     moved = shutil.move(tmp_path / "model", tmp_path / "moved")
-    loaded = models.load(moved, features=scenes.store, device=device)
-    sources, images = scenes.test["ja"][:5], scenes.test.images[:5]
-    assert loaded.nbest(sources, images) == trained.nbest(sources, images)
+    loaded = open_model(moved, features=scenes.store, device=device)
+    assert outputs(loaded, data["ja"], data.images) == outputs(trained, data["ja"], data.images)
+    assert np.array_equal(scores(loaded, data), scores(trained, data))

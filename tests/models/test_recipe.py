@@ -1,12 +1,26 @@
 import pytest
 
 from mmtkit.core import InputError
+from mmtkit.core.settings import read_toml
 from mmtkit.models.networks import ARCHITECTURES, Sizes, Transformer
-from mmtkit.models.recipe import parse_assignment, preset_names, resolve_recipe
+from mmtkit.models.recipe import PRESETS, parse_assignment, preset_names, resolve_recipe
+
+SUITED = [
+    (preset, arch)
+    for preset in preset_names()
+    for family in read_toml(PRESETS / f"{preset}.toml")["architectures"]
+    for arch, network in ARCHITECTURES.items()
+    if issubclass(network, ARCHITECTURES[family])
+]
 
 
-@pytest.mark.parametrize("preset", preset_names())
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_a_preset_of_another_family_is_refused():
+    assert all((network.default_preset, arch) in SUITED for arch, network in ARCHITECTURES.items())
+    with pytest.raises(InputError, match="nakamura is for gru"):
+        resolve_recipe(Transformer, 10, "nakamura")
+
+
+@pytest.mark.parametrize(("preset", "arch"), SUITED)
 def test_every_preset_resolves_for_any_corpus(preset, arch):
     steps = [
         resolve_recipe(ARCHITECTURES[arch], pairs, preset).training.max_steps

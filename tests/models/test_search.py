@@ -38,10 +38,16 @@ def random_table(seed):
     return table
 
 
-def search(table, limits, nbest=1, silent=(), **settings):
+def search(table, limits, nbest=1, silent=(), draws=None, **settings):
     decoder = ToyDecoder(table, len(limits))
     return beam_search(
-        decoder.step, decoder, torch.tensor(limits), SearchSettings(**settings), nbest, silent
+        decoder.step,
+        decoder,
+        torch.tensor(limits),
+        SearchSettings(**settings),
+        nbest,
+        silent,
+        draws,
     )
 
 
@@ -102,3 +108,15 @@ def test_short_hypotheses_that_end_first_do_not_cut_off_a_better_one():
         return scores
 
     assert search(table, [10], beam=3)[0][0].tokens == [B] * 8
+
+
+@pytest.mark.parametrize(
+    ("settings", "share_of_a"), [({}, 0.75), ({"temperature": 0.5}, 0.9), ({"top_k": 1}, 1)]
+)
+def test_sampling_draws_each_token_by_its_probability(settings, share_of_a):
+    probabilities = torch.full((MARKERS + 2,), 0.1)
+    probabilities[[A, B]] = torch.tensor([0.375, 0.125])
+    evenly = torch.arange(200, dtype=torch.float64)[:, None].expand(-1, 2) / 200 + 1e-3
+    found = search(lambda *_: probabilities.log(), [1] * 200, draws=evenly, beam=1, **settings)
+    assert sum(best.tokens == [A] for (best,) in found) == 200 * share_of_a
+    assert all(best.tokens in ([A], [B]) for (best,) in found)

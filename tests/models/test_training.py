@@ -188,3 +188,8 @@ def test_batches_hold_every_row_once_within_the_token_budget(lengths, budget):
     batches = cut_batches(np.argsort(lengths), lengths, budget)
     assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
     assert all(len(rows) == 1 or len(rows) * lengths[rows].max() <= budget for rows in batches)
+
+
+def test_epochs_and_batches_of_sentences_end_a_run(train, tmp_path):
+    train(settings={"batch_sentences": 15, "max_epochs": 2, "max_steps": 999, "clip_value": 0.1})
+    assert models.read_summary(tmp_path / "model")["steps"] == 2 * 7

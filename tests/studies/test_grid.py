@@ -180,7 +180,7 @@ def test_a_failed_system_is_named_and_shown_as_missing(folder):
         ('arch = "gated"', 'arc = "gated"', "Did you mean 'systems.gated.arch'"),
         ('arch = "gated"', 'arch = "gate"', "System gated: Unknown architecture"),
         ('arch = "gated"', "settings.droput = 0", "System gated: Unknown setting"),
-        ('arch = "gated"', 'tgt_steps = ["bpe:codes"]', "Cannot read"),
+        ('arch = "gated"', 'steps.en = ["bpe:codes"]', "Cannot read"),
         ("systems.gated", 'systems."../up"', "also names a folder"),
         ("data/test", "data/tset", "There is no file"),
         ('features = "data/store"', "", "It reads images"),

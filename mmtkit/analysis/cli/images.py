@@ -51,7 +51,7 @@ def _read_checked(model: "Model", prefixes: Sequence[str], languages: Sequence[s
             model.check_lengths(lines, f"{corpus.name}.{lang}", target=lang != model.src)
         if model.uses_images:
             needed = [not is_blank(line) for line in texts[model.src]]
-            images = list(corpus.image_ids(model.require_store(True), needed))
+            images = list(corpus.image_ids(model.require_store(), needed))
         else:
             images = corpus[IMAGES]
         parts.append(Corpus.from_columns(texts, images))
@@ -152,7 +152,7 @@ def contrastive(
 @output_option
 @force_option
 def inspect(folder: str, prefix: str, output: str, force: bool, **options: Any) -> None:
-    """Write each source token's gate value and attention over regions, one JSON object a line.
+    """Write each token's gate value and attention over regions, one JSON object a line.
 
     \b
     mmtkit analysis inspect model --data data/test --features store -o test.jsonl

@@ -11,6 +11,9 @@ from mmtkit.analysis.subwords import SubwordStudy
 
 MISSING = "missing"
 
+Planned = Mapping[str, Mapping[str, int]]
+SizeCurves = Mapping[str, Mapping[str, Mapping[int, SystemResult]]]  # by label, system and size
+
 
 def decimals(comparison: Comparison) -> int:
     """Scores out of 100 get two, and scores out of 1 get four."""
@@ -46,35 +49,33 @@ def comparison_table(comparison: Comparison) -> Table:
     return Table(list(columns), rows, " ".join([note, *_tests([comparison])]))
 
 
-def summary_table(
-    comparisons: Mapping[str, Comparison], planned_runs: Mapping[str, int] | None = None
-) -> Table:
+def summary_table(comparisons: Mapping[str, Comparison], planned: Planned | None = None) -> Table:
     """A row for each system, and a column for each labelled comparison: the table for a paper.
 
-    `planned_runs` names the systems and how many runs each should have, so that gaps show.
+    `planned` gives each label's systems and how many runs each should have, so that gaps show.
     """
-    found = [{system.name: system for system in c.systems} for c in comparisons.values()]
-    planned = planned_runs or {name: 0 for systems in found for name in systems}
-    rows = [
-        [name]
-        + [
-            _summary_cell(systems.get(name), decimals(comparison), runs)
-            for systems, comparison in zip(found, comparisons.values(), strict=True)
-        ]
-        for name, runs in planned.items()
-    ]
+    found = {label: {s.name: s for s in c.systems} for label, c in comparisons.items()}
+    planned = planned or {label: dict.fromkeys(systems, 0) for label, systems in found.items()}
+
+    def cell(label: str, name: str) -> str:
+        if name not in planned[label]:
+            return Number("")
+        if name not in found.get(label, {}):
+            return MISSING
+        return _summary_cell(found[label][name], decimals(comparisons[label]), planned[label][name])
+
+    names = dict.fromkeys(name for systems in planned.values() for name in systems)
+    rows = [[name, *(cell(label, name) for label in planned)] for name in names]
     notes = []
-    if any(system.spread is not None for systems in found for system in systems.values()):
+    if any(system.spread is not None for systems in found.values() for system in systems.values()):
         notes.append("Mean ± standard deviation over runs.")
     if tests := _tests(list(comparisons.values())):
         notes += [f"† differs from the first row at p < {SIGNIFICANCE_LEVEL}.", *tests]
     notes += dict.fromkeys(f"{c.metric}: {c.signature}." for c in comparisons.values())
-    return Table(["System", *comparisons], rows, " ".join(notes))
+    return Table(["System", *planned], rows, " ".join(notes))
 
 
-def _summary_cell(system: SystemResult | None, places: int, planned_runs: int) -> str:
-    if system is None:
-        return MISSING
+def _summary_cell(system: SystemResult, places: int, planned_runs: int) -> str:
     text = f"{system.score:.{places}f}"
     if system.spread is not None:
         text += f" ± {system.spread:.{places}f}"
@@ -86,6 +87,18 @@ def _tests(comparisons: Sequence[Comparison]) -> list[str]:
     tests = dict.fromkeys(s.test for c in comparisons for s in c.systems if s.test)
     corrected = any(len(comparison.systems) > 2 for comparison in comparisons)
     return [f"Test: {', '.join(tests)}{', Holm-corrected' * corrected}."] if tests else []
+
+
+def size_table(curves: SizeCurves) -> Table:
+    """The points of each system that was trained at more than one size."""
+    rows = [
+        [label, name, number(size, "d"), number(result.score, ".2f")]
+        for label, systems in curves.items()
+        for name, points in systems.items()
+        for size, result in sorted(points.items())
+        if len(points) > 1
+    ]
+    return Table(["Measure", "System", "Training size", "Score"], rows)
 
 
 def image_use_table(results: Mapping[str, Sequence[ImageUse]]) -> Table:

@@ -13,6 +13,7 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from mmtkit.analysis.reporting.findings import SizeCurves
 from mmtkit.analysis.reporting.logs import Log
 from mmtkit.analysis.significance import Comparison
 from mmtkit.analysis.subwords import SubwordStudy
@@ -88,9 +89,24 @@ def score_plot(comparisons: Mapping[str, Comparison], colors: Mapping[str, str])
 
 
 @_styled
+def size_plot(curves: SizeCurves, colors: Mapping[str, str]) -> Figure:
+    """Each system's score over the amount of real training data."""
+    figure, lines = Figure((10, 3.8)), {}
+    for place, (label, systems) in enumerate(curves.items(), 1):
+        axes = figure.add_subplot(1, len(curves), place)
+        for name, points in systems.items():
+            sizes = sorted(points)
+            scores = [points[size].score for size in sizes]
+            (lines[name],) = axes.plot(sizes, scores, "o-", color=colors[name], markersize=5)
+        axes.set(xlabel="Real training examples", title=label)
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+@_styled
 def learning_curves(logs: Mapping[str, Sequence[Log]], colors: Mapping[str, str]) -> Figure:
     """A line for each run, in its system's colour."""
-    figure, lines = Figure((10, 2.9)), {}
+    figure, lines = Figure((10, 2.7 + 0.2 * math.ceil(len(logs) / 4))), {}
     for axes, ((event, key), title) in zip(figure.subplots(1, 3), _CURVES.items(), strict=True):
         for name, runs in logs.items():
             for log in runs:

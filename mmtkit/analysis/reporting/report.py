@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import cycle
+from itertools import chain, cycle
 from pathlib import Path
 
 import jinja2
@@ -24,7 +24,10 @@ MAX_EXAMPLES = 1000
 WORDS_SHOWN = 20
 PLOT_FORMATS = ("pdf", "png")
 # Okabe and Ito's colours, which colour-blind readers can tell apart; grey for the baseline.
-COLORS = ("#6b7280", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+COLORS = (
+    *("#6b7280", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"),
+    *("#7e2954", "#332288", "#999933"),  # and three of Tol's
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,8 @@ class Report:
     note: str = ""
     src: str = ""
     tgt: str = ""
-    planned_runs: Mapping[str, int] | None = None
+    planned: findings.Planned | None = None
+    size_curves: findings.SizeCurves = field(default_factory=dict)
     image_use: Mapping[str, Sequence[ImageUse]] = field(default_factory=dict)
     logs: Mapping[str, Sequence[Log]] = field(default_factory=dict)
     subwords: SubwordStudy | None = None
@@ -94,10 +98,12 @@ class Report:
     @cached_property
     def tables(self) -> dict[str, Table]:
         """By file name."""
-        tables = {"scores": findings.summary_table(self.comparisons, self.planned_runs)}
+        tables = {"scores": findings.summary_table(self.comparisons, self.planned)}
         for number, (label, comparison) in enumerate(self.comparisons.items(), 1):
             name = "-".join(["scores", str(number), *re.findall(r"\w+", label.lower())])
             tables[name] = findings.comparison_table(comparison)
+        if self.size_curves:
+            tables["sizes"] = findings.size_table(self.size_curves)
         if self.image_use:
             tables["image-use"] = findings.image_use_table(self.image_use)
         if self.subwords:
@@ -112,6 +118,8 @@ class Report:
         figures = {}
         if self.comparisons:
             figures["scores"] = plots.score_plot(self.comparisons, self._colors)
+        if self.size_curves:
+            figures["sizes"] = plots.size_plot(self.size_curves, self._colors)
         if self.logs:
             figures["learning-curves"] = plots.learning_curves(self.logs, self._colors)
         if self.subwords:
@@ -121,5 +129,6 @@ class Report:
     @property
     def _colors(self) -> dict[str, str]:
         compared = [system.name for c in self.comparisons.values() for system in c.systems]
-        names = dict.fromkeys([*(self.planned_runs or ()), *compared, *self.logs])
+        planned = chain(*(self.planned or {}).values(), *self.size_curves.values())
+        names = dict.fromkeys([*planned, *compared, *self.logs])
         return dict(zip(names, cycle(COLORS), strict=False))

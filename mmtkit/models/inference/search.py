@@ -1,10 +1,10 @@
-"""Batched beam search."""
+"""Batched beam search, and sampling as a beam of one whose next token is drawn."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
 from mmtkit.core.settings import Settings
@@ -19,6 +19,10 @@ _NEVER_WRITTEN = [marker for marker in range(MARKERS) if marker != END]
 class SearchSettings(Settings):
     beam: int = Field(5, ge=1, le=MAX_BEAM)
     length_penalty: NonNegativeFloat = 1.0  # a score is log-probability / length ** this
+    sample: bool = False  # draw each token, in place of the beam
+    temperature: PositiveFloat = 1.0
+    top_k: NonNegativeInt = 0  # draw among the likeliest so many; 0 is all
+    seed: NonNegativeInt = 1
 
 
 class Hypothesis(NamedTuple):
@@ -33,12 +37,14 @@ def beam_search(
     settings: SearchSettings,
     nbest: int = 1,
     silent: Sequence[int] = (),
+    draws: Tensor | None = None,
 ) -> list[list[Hypothesis]]:
     """The `nbest` best hypotheses of each sentence, best first.
 
     `step` maps the (sentences, beams) last tokens to (sentences, beams, vocabulary)
     log-probabilities, and advances `state`. A hypothesis has from 1 to its sentence's
     `max_lengths` tokens, and does not end in one of `silent`, which are tokens with no text.
+    `draws`, (sentences, steps) numbers in [0, 1), make it sample.
 
     A sentence is done only when no live hypothesis could still beat its finished ones, so a short
     one that ends first does not cut off a better, longer one. A beam of 1 is greedy search.
@@ -58,6 +64,8 @@ def beam_search(
         log_probs[(max_lengths == length + 1).nonzero()[:, :1], :, list(silent)] = -torch.inf
         log_probs[(max_lengths == length).nonzero()[:, 0]] = -torch.inf
         log_probs[..., END] = ends
+        if draws is not None:
+            log_probs = _keep_drawn(log_probs, draws[sentences, length], settings)
         top_scores, top_beams, top_tokens = _best_continuations(scores, log_probs, settings.beam)
 
         ending = (top_tokens == END) & (top_scores > -torch.inf)
@@ -89,6 +97,16 @@ def beam_search(
         sentences, scores = sentences[going], scores[going]
         to_beat, max_lengths = to_beat[going], max_lengths[going]
     return finished
+
+
+def _keep_drawn(log_probs: Tensor, draws: Tensor, settings: SearchSettings) -> Tensor:
+    """Rule out all tokens but the one on which each sentence's draw falls."""
+    logits = log_probs.double() / settings.temperature
+    if 0 < settings.top_k < logits.size(-1):
+        logits[logits < logits.topk(settings.top_k).values[..., -1:]] = -torch.inf
+    below = logits.softmax(-1).cumsum(-1)
+    drawn = (below <= draws[:, None, None] * below[..., -1:]).sum(-1, keepdim=True)
+    return torch.full_like(log_probs, -torch.inf).scatter(-1, drawn, log_probs.gather(-1, drawn))
 
 
 def _best_continuations(

@@ -8,6 +8,7 @@ from itertools import chain, islice, repeat
 from mmtkit.core.images import ImageList
 from mmtkit.core.lines import aligned_length, chunks, count_lines, display_name, read_lines, spooled
 from mmtkit.core.text import is_blank
+from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.translator import Model
 
 BLOCK = 1000  # lines: enough to sort into batches of like length
@@ -52,3 +53,14 @@ def checked_input(
             found = ("" if is_blank(text) else names.find(name, n) for n, (text, name) in rows)
             image_ids = stack.enter_context(spooled(found))
         yield CheckedInput(total, zip(column(source), column(targets), image_ids, strict=True))
+
+
+@contextmanager
+def checked_images(model: CaptionModel, images: str) -> Iterator[CheckedInput]:
+    """Likewise for a captioner, which reads only an image list."""
+    store = model.require_store()
+    with spooled(read_lines(images)) as lines:
+        names = ImageList(lines, store, display_name(images))
+        found = ("" if is_blank(name) else names.find(name, n) for n, name in enumerate(lines, 1))
+        with spooled(found) as ids:
+            yield CheckedInput(count_lines(ids).total, (("", "", id_) for id_ in ids))

@@ -10,7 +10,11 @@ from mmtkit.models.networks.base import (
     Sizes,
 )
 from mmtkit.models.networks.concat import ConcatTransformer
+from mmtkit.models.networks.doubly_attentive import DoublyAttentive
 from mmtkit.models.networks.gated import GatedTransformer
+from mmtkit.models.networks.gru import Gru
+from mmtkit.models.networks.imagination import Imagination
+from mmtkit.models.networks.object_relation import ObjectRelationTransformer
 from mmtkit.models.networks.selective import SelectiveTransformer
 from mmtkit.models.networks.transformer import Transformer, TransformerSettings
 
@@ -19,6 +23,10 @@ ARCHITECTURES: dict[str, type[Network]] = {
     "concat": ConcatTransformer,
     "gated": GatedTransformer,
     "selective": SelectiveTransformer,
+    "imagination": Imagination,
+    "gru": Gru,
+    "doubly-attentive": DoublyAttentive,
+    "object-relation": ObjectRelationTransformer,
 }
 
 __all__ = [
@@ -26,11 +34,15 @@ __all__ = [
     "Batch",
     "ConcatTransformer",
     "DecoderState",
+    "DoublyAttentive",
     "GatedTransformer",
+    "Gru",
     "Images",
+    "Imagination",
     "Memory",
     "Network",
     "NetworkSettings",
+    "ObjectRelationTransformer",
     "SelectiveTransformer",
     "Sizes",
     "Transformer",

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 import torch
 from pydantic import Field
@@ -15,8 +15,18 @@ from mmtkit.models.vocabulary import START
 Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
+def previous_tokens(target: Tensor) -> Tensor:
+    """What the decoder reads in order to predict each token of `target`."""
+    return F.pad(target[:, :-1], (1, 0), value=START)
+
+
+def _masked_mean(x: Tensor, padding: Tensor) -> Tensor:
+    return x.masked_fill(padding[..., None], 0).sum(1) / (~padding).sum(1, keepdim=True)
+
+
 class NetworkSettings(Settings):
     dropout: Rate = 0.1
+    weight_init: Literal["default", "xavier", "uniform"] = "default"  # uniform: within ±0.1
 
     @property
     def max_positions(self) -> int | None:
@@ -42,8 +52,7 @@ class Images:
 
     def pooled(self) -> Tensor:
         """(batch, image_dim): the mean of each image's regions."""
-        total = self.features.masked_fill(self.padding[..., None], 0).sum(1)
-        return total / (~self.padding).sum(1, keepdim=True)
+        return _masked_mean(self.features, self.padding)
 
 
 @dataclass(frozen=True)
@@ -69,6 +78,10 @@ class Memory:
     gate: Tensor | None = None  # (batch, src_len, dim)
     attention: Tensor | None = None  # (batch, src_len, regions)
 
+    def mean(self) -> Tensor:
+        """(batch, dim), without the padding."""
+        return _masked_mean(self.states, self.padding)
+
 
 class DecoderState(Protocol):
     """What a decoder remembers about (sentences, beams) hypotheses."""
@@ -84,8 +97,12 @@ class Network(nn.Module, ABC):
     """An encoder and a decoder. A subclass is built as `cls(settings, sizes)`."""
 
     settings_class: ClassVar[type[NetworkSettings]] = NetworkSettings
-    uses_images: ClassVar[bool] = False
     default_preset: ClassVar[str] = "default"
+    reads_text: ClassVar[bool] = True  # a captioner does not
+    uses_images: ClassVar[bool] = False
+    imagines: ClassVar[bool] = False  # it learns from images where there are any, and needs none
+    looks_while_decoding: ClassVar[bool] = False  # the decoder reads the image, not the encoder
+    text_loss_weight: float = 1.0
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__()
@@ -113,9 +130,22 @@ class Network(nn.Module, ABC):
         """A term to add to the mean loss for each token."""
         return None
 
+    def image_trace(self, batch: Batch) -> tuple[Tensor | None, Tensor | None]:
+        """Each token's (batch, length, width) gate, and (batch, length, regions) attention."""
+        memory = self.encode(batch)
+        return memory.gate, memory.attention
+
+    def initialize(self) -> None:
+        """Draw the weights again, if the settings ask for another kind than the modules' own."""
+        for weight in self.parameters():
+            if self.settings.weight_init == "uniform":
+                nn.init.uniform_(weight, -0.1, 0.1)
+            elif self.settings.weight_init == "xavier" and weight.ndim > 1:
+                nn.init.xavier_uniform_(weight)
+
     def teacher_forced(self, target: Tensor, memory: Memory) -> Tensor:
         """(batch, tgt_len, dim): the states that predict each token of `target`."""
-        return self.decode(F.pad(target[:, :-1], (1, 0), value=START), memory)
+        return self.decode(previous_tokens(target), memory)
 
     def logits(self, hidden: Tensor) -> Tensor:
         return F.linear(hidden, *self.output_layer())

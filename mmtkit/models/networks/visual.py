@@ -1,18 +1,27 @@
 """How image features enter a network."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from mmtkit.models.networks.base import Images, Rate
+from mmtkit.models.networks.base import Images, NetworkSettings, Rate
 from mmtkit.models.networks.dropout import Dropout
 from mmtkit.models.networks.layers import TransformerSettings
 
+# A network learns a wide vector by heart unless much of it is dropped; a narrow one has no
+# dimension to spare.
+WIDE_FEATURES, WIDE_DROPOUT = 128, 0.5
 
-class FusionSettings(TransformerSettings):
-    feature_dropout: Rate = 0.1
+
+class FeatureSettings(NetworkSettings):
+    feature_dropout: Rate | Literal["auto"] = "auto"
     standardize_features: bool = True
+
+
+class FusionSettings(TransformerSettings, FeatureSettings):
+    pass
 
 
 class FeatureInput(nn.Module):
@@ -24,12 +33,15 @@ class FeatureInput(nn.Module):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, settings: FusionSettings, image_dim: int, *, pooled: bool = False) -> None:
+    def __init__(self, settings: FeatureSettings, image_dim: int, *, pooled: bool = False) -> None:
         super().__init__()
         self.standardize, self.pooled = settings.standardize_features, pooled
         self.register_buffer("mean", torch.zeros(image_dim))
         self.register_buffer("scale", torch.ones(()))
-        self.dropout = Dropout(settings.feature_dropout)
+        rate = settings.feature_dropout
+        self.dropout = Dropout(
+            WIDE_DROPOUT * (image_dim >= WIDE_FEATURES) if rate == "auto" else rate
+        )
 
     def fit(self, sample: Iterable[Images]) -> None:
         """Take each dimension's mean and one scale for all, which lets no rare feature explode."""

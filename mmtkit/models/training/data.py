@@ -3,7 +3,7 @@
 import hashlib
 from array import array
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mmtkit.models.batches import Examples, cut_batches
 from mmtkit.models.networks import Batch
-from mmtkit.models.vocabulary import Vocabulary
+from mmtkit.models.vocabulary import END, Vocabulary
 
 
 class TokenArray(Sequence[NDArray[np.int32]]):
@@ -36,6 +36,17 @@ class TokenArray(Sequence[NDArray[np.int32]]):
 
     def __getitem__(self, row: Any) -> Any:
         return self.ids[self._ends[row] - self.lengths[row] : self._ends[row]]
+
+    def blank(self) -> "TokenArray":
+        return TokenArray(self.ids[:0], np.zeros_like(self.lengths))
+
+    def followed_by(self, second: "TokenArray | None" = None) -> "TokenArray":
+        """Each sentence, then END, then its partner in `second`."""
+        if second is None:
+            return self
+        return TokenArray.of(
+            [*self[n].tolist(), END, *second[n].tolist()] for n in range(len(self))
+        )
 
     def where(self, keep: NDArray[np.bool_]) -> "TokenArray":
         return TokenArray(self.ids[np.repeat(keep, self.lengths)], self.lengths[keep])
@@ -64,23 +75,31 @@ class NumberedText:
         return TokenArray(ids[self.sentences.ids], self.sentences.lengths)
 
 
-def build_vocabulary(texts: Iterable[NumberedText], protected: Iterable[str]) -> Vocabulary:
-    """Every token of the texts, the most frequent first."""
+def build_vocabulary(
+    texts: Iterable[NumberedText], protected: Iterable[str], known: Vocabulary | None = None
+) -> Vocabulary:
+    """The tokens that are `known` already, then the texts' others, the most frequent first."""
     counts = dict.fromkeys(protected, 0)
     for token, count in chain(*(zip(t.tokens, t.counts().tolist(), strict=True) for t in texts)):
         if count:
             counts[token] = counts.get(token, 0) + count
-    return Vocabulary(sorted(counts, key=lambda token: (-counts[token], token)))
+    ranked = sorted(counts, key=lambda token: (-counts[token], token))
+    return Vocabulary(dict.fromkeys([*(known.tokens if known else ()), *ranked]))
 
 
 class ParallelData:
-    """Pairs in batches of similar length, so that little is padding."""
+    """Pairs in batches of similar length, so that little is padding.
 
-    def __init__(self, examples: Examples, batch_tokens: int) -> None:
+    A row may lack its target or its image. Such rows get batches of their own.
+    """
+
+    def __init__(self, examples: Examples, max_tokens: int, max_sentences: int | None) -> None:
         assert isinstance(examples.sources, TokenArray)
         assert isinstance(examples.targets, TokenArray)
-        self.examples, self.batch_tokens = examples, batch_tokens
+        self.examples, self.max_tokens, self.max_sentences = examples, max_tokens, max_sentences
         self.sources, self.targets = examples.sources, examples.targets
+        self._has_target = self.targets.lengths > 0
+        self._has_image = np.fromiter(map(bool, examples.image_ids or [""] * len(self)), bool)
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -89,11 +108,23 @@ class ParallelData:
         longest = np.maximum(self.sources.lengths, self.targets.lengths) + 1  # with END
         lean = self.targets.lengths - self.sources.lengths
         order = np.lexsort((rng.permutation(len(self)), lean, longest))
-        batches = cut_batches(order, longest, self.batch_tokens)
+        kinds = (2 * self._has_target + self._has_image)[order]
+        batches = [
+            batch
+            for kind in np.unique(kinds)
+            for batch in cut_batches(
+                order[kinds == kind], longest, self.max_tokens, self.max_sentences
+            )
+        ]
         return [batches[index] for index in rng.permutation(len(batches))]
 
     def batch(self, rows: NDArray[np.integer], device: torch.device) -> Batch:
-        return self.examples.batch(rows, device)
+        examples = self.examples
+        if not self._has_target[rows[0]]:
+            examples = replace(examples, targets=None)
+        if not self._has_image[rows[0]]:
+            examples = replace(examples, image_ids=None)
+        return examples.batch(rows, device)
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()

@@ -24,8 +24,11 @@ class TranslationObjective:
     label_smoothing: float = 0.0
 
     def __call__(self, network: Network, batch: Batch) -> Loss:
-        assert batch.target is not None
         memory = network.encode(batch)
+        extra = network.extra_loss(batch, memory)
+        if batch.target is None:  # captions without translations
+            assert extra is not None
+            return Loss(extra, 0)
         hidden = network.teacher_forced(batch.target, memory).flatten(0, 1)
         real = (batch.target != PAD).flatten().nonzero()[:, 0]  # (tokens,)
         total = output_loss(
@@ -34,5 +37,5 @@ class TranslationObjective:
             batch.target.flatten()[real],
             self.label_smoothing,
         )
-        extra = network.extra_loss(batch, memory)
-        return Loss(total / len(real) + (0 if extra is None else extra), len(real))
+        mean = network.text_loss_weight * total / len(real)
+        return Loss(mean if extra is None else mean + extra, len(real))

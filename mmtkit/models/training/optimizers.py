@@ -63,7 +63,8 @@ class Optimizers:
     """The optimisers of one network, stepped together."""
 
     def __init__(self, network: Network, settings: TrainingSettings, dtype: torch.dtype) -> None:
-        linear = {id(m.weight) for m in network.modules() if isinstance(m, nn.Linear)}
+        layers = (m for m in network.modules() if isinstance(m, nn.Linear | nn.RNNBase))
+        linear = {id(p) for layer in layers for p in layer.parameters() if p.ndim == 2}
         linear.discard(id(network.output_layer()[0]))  # embeddings, whatever module holds them
         use_muon = linear if settings.optimizer == "muon" else set()
         matrices = [p for p in network.parameters() if id(p) in use_muon]

@@ -15,10 +15,10 @@ from mmtkit.core.lines import spooled
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import FeatureStore, Segmenter
 from mmtkit.core.text import is_blank
-from mmtkit.models.batches import Examples
 from mmtkit.models.recipe import TextSettings
 from mmtkit.models.side import Side
-from mmtkit.models.training.data import NumberedText, build_vocabulary
+from mmtkit.models.training.data import NumberedText, TokenArray, build_vocabulary
+from mmtkit.models.vocabulary import Vocabulary
 from mmtkit.tokenize import Bpe, Pipeline, segment_lines, word_steps
 
 logger = logging.getLogger(__name__)
@@ -36,6 +36,7 @@ class SidePlan:
     before: Pipeline
     learns_bpe: bool = False
     after: Sequence[Segmenter] = ()
+    vocabulary: Vocabulary | None = None  # of a saved model; new tokens are added to it
 
     @classmethod
     def of(cls, lang: str, steps: Steps, protected: Sequence[str]) -> "SidePlan":
@@ -63,23 +64,39 @@ def prepare(
     plans: Sequence[SidePlan],
     settings: TextSettings,
     store: FeatureStore | None,
-    max_length: int,
     workers: int | None,
-) -> tuple[Side, Side, Examples]:
-    """Learn what the plans leave open, and encode the pairs that can be trained on."""
-    filled = filled_rows(corpus, [plan.lang for plan in plans])
-    image_ids = None if store is None else _shared_strings(corpus.image_ids(store, filled))
+    *,
+    captions: Corpus | None = None,
+    all_images: bool = True,
+) -> tuple[list[Side], list[TokenArray], list[str] | None]:
+    """Learn what the plans leave open, and encode the rows that can be trained on.
+
+    Gives a side and its sentences for each plan, and the image ids. `captions` follow the corpus,
+    with the first language alone. Unless `all_images`, a row may lack its image.
+    """
+    languages, max_length = [plan.lang for plan in plans], settings.max_length
+    paired = len(corpus)
+    filled = filled_rows(corpus, languages)
+    ids = [] if store is None else [corpus.image_ids(store, filled, optional=not all_images)]
+    if captions is not None and store is not None:
+        captioned = filled_rows(captions, languages[:1])
+        ids.append(captions.image_ids(store, captioned))
+        filled = np.concatenate([filled, captioned])
+        untranslated = captions.derive(languages[1], languages[0], lambda _: "")
+        corpus = corpus.select(languages) + untranslated.select(languages)
+    image_ids = None if store is None else _shared_strings(chain(*ids))
     pipelines, texts = _segment(corpus, plans, settings, workers)
 
-    lengths = np.array([text.sentences.lengths for text in texts])  # (2, pairs)
-    empty = ~filled | (lengths == 0).any(0)
+    lengths = np.array([text.sentences.lengths for text in texts])  # (sides, rows)
+    empty = ~filled | (lengths[0] == 0)
+    empty[:paired] |= (lengths[:, :paired] == 0).any(0)
     too_long = ~empty & (lengths > max_length).any(0)
     keep = ~empty & ~too_long
     dropped = (
         f"{empty.sum():,} with an empty side, and {too_long.sum():,} with more than "
         f"{max_length} tokens (text.max_length)"
     )
-    if not keep.any():
+    if not keep[:paired].any():
         raise InputError(f"{corpus.name} has no pair to train on. Dropped: {dropped}.")
     if not keep.all():
         logger.warning(
@@ -88,17 +105,16 @@ def prepare(
     texts = [NumberedText(text.tokens, text.sentences.where(keep)) for text in texts]
 
     if settings.joint_vocabulary:
-        vocabularies = [build_vocabulary(texts, corpus.protected)] * 2
+        vocabularies = [build_vocabulary(texts, corpus.protected, plans[0].vocabulary)] * len(plans)
     else:
-        vocabularies = [build_vocabulary([text], corpus.protected) for text in texts]
-    source, target = map(Side, [plan.lang for plan in plans], pipelines, vocabularies)
-    examples = Examples(
-        texts[0].encoded(source.vocabulary),
-        texts[1].encoded(target.vocabulary),
-        None if image_ids is None else list(compress(image_ids, keep)),
-        store,
-    )
-    return source, target, examples
+        vocabularies = [
+            build_vocabulary([text], corpus.protected, plan.vocabulary)
+            for text, plan in zip(texts, plans, strict=True)
+        ]
+    if image_ids is not None and not any(image_ids := list(compress(image_ids, keep))):
+        raise InputError(f"{corpus.name} names no image. Add an image list, or --captions PREFIX.")
+    sides = list(map(Side, languages, pipelines, vocabularies))
+    return sides, list(map(NumberedText.encoded, texts, vocabularies)), image_ids
 
 
 def _shared_strings(strings: Iterable[str]) -> list[str]:

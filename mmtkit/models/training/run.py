@@ -1,10 +1,10 @@
-"""`train`: corpora in, a saved translator out."""
+"""One training, from its settings to the finished model folder."""
 
 import hashlib
-import json
 import logging
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import KW_ONLY, asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +14,26 @@ from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.hardware import choose_device
 from mmtkit.core.lines import chunks
+from mmtkit.core.manifests import digest
 from mmtkit.core.outputs import StrPath, claim_folder
 from mmtkit.core.plugins import import_extra
 from mmtkit.core.protocols import FeatureStore
-from mmtkit.models.architectures import architecture_name, find_architecture
+from mmtkit.core.settings import flatten
+from mmtkit.models.architectures import architecture_name
 from mmtkit.models.batches import Examples, to_tensors
-from mmtkit.models.inference.translator import Model, token_limit
+from mmtkit.models.inference.captioner import CaptionModel
+from mmtkit.models.inference.generator import token_limit
+from mmtkit.models.inference.translator import Model
 from mmtkit.models.networks import Images, Network, Sizes
 from mmtkit.models.networks.visual import FeatureInput
 from mmtkit.models.recipe import Recipe, resolve_recipe
-from mmtkit.models.saving import load_weights, save_description, save_weights
-from mmtkit.models.training import record
+from mmtkit.models.saving import load_weights, open_model, save_description, save_weights
+from mmtkit.models.training import record, transfer
 from mmtkit.models.training.data import ParallelData
 from mmtkit.models.training.objective import TranslationObjective
 from mmtkit.models.training.preparation import SidePlan, Steps, default_steps, prepare
 from mmtkit.models.training.trainer import Trainer, seeded
-from mmtkit.models.training.validation import ValidationSet
+from mmtkit.models.training.validation import CaptionSet, TranslationSet, ValidationSet
 
 logger = logging.getLogger(__name__)
 
@@ -38,159 +42,217 @@ SAMPLED_IMAGES = 1024
 MIN_LENGTH_SLACK = 10
 
 
-def train(
-    data: Corpus,
-    valid: Corpus,
-    *,
-    src: str,
-    tgt: str,
-    out: StrPath,
-    arch: str | type[Network] = "transformer",
-    features: FeatureStore | None = None,
-    preset: str | None = None,
-    config: StrPath | None = None,
-    settings: Mapping[str, Any] | None = None,
-    tokenized: bool = False,
-    src_steps: Steps | None = None,
-    tgt_steps: Steps | None = None,
-    seed: int = 1,
-    device: str = "auto",
-    workers: int | None = None,
-    resume: bool = False,
-    force: bool = False,
-) -> Model:
-    """Train a translator from `src` to `tgt`, save it in the folder `out`, and return it.
+@dataclass
+class Run:
+    network_class: type[Network]
+    steps: Mapping[str, Steps | None]  # for each language, in order; None takes the default
+    store: FeatureStore | None
+    out: StrPath
+    _: KW_ONLY
+    preset: str | None = None
+    config: StrPath | None = None
+    settings: Mapping[str, Any] | None = None
+    tokenized: bool = False
+    init: StrPath | None = None
+    user_modules: Collection[str] = ()
+    seed: int = 1
+    device: str = "auto"
+    workers: int | None = None
+    resume: bool = False
+    force: bool = False
 
-    `settings`, such as `{"training.max_steps": 500}`, override the TOML file `config`, which
-    overrides the preset. Text is raw unless `tokenized`. `src_steps` and `tgt_steps` replace a
-    side's whole pipeline; among them, a bare `"bpe"` is learned from the data.
-    """
-    folder, network_class = Path(out), find_architecture(arch)
-    name = architecture_name(network_class)
-    if network_class.uses_images and features is None:
-        raise InputError(
-            f"The architecture {name} reads images. Give it a store: --features STORE."
+    def __post_init__(self) -> None:
+        self.folder, self.name = Path(self.out), architecture_name(self.network_class)
+        needs_store = self.network_class.uses_images or self.network_class.imagines
+        if needs_store and self.store is None:
+            raise InputError(f"{self.name} trains on images. Give it a store: --features STORE.")
+        if self.store is not None and not needs_store:
+            logger.warning(
+                "The architecture %s reads no images, so the features go unused.", self.name
+            )
+            self.store = None
+        if self.origin:
+            self._check_origin(self.origin)
+
+    @cached_property
+    def origin(self) -> Model | CaptionModel | None:
+        if self.init is None:
+            return None
+        return open_model(self.init, device="cpu", user_modules=self.user_modules)
+
+    def __call__(
+        self, data: Corpus, valid: Corpus, captions: Corpus | None = None
+    ) -> Model | CaptionModel:
+        device = torch.device(choose_device(self.device, torch.cuda.device_count()))
+        recipe, languages = self._recipe(len(data)), list(self.steps)
+        run = {"arch": self.name, "languages": languages, "tokenized": self.tokenized}
+        run |= {"seed": self.seed, **recipe.to_dict()}
+        record.check_folder(self.folder, run, resume=self.resume, force=self.force)
+        plans = self._plans(data.protected + valid.protected)
+        kind = TranslationSet if self.network_class.reads_text else CaptionSet
+        validation = kind(valid, languages, self.store if self.network_class.uses_images else None)
+
+        logger.info("Settings:\n%s", recipe)
+        model, pairs = self._build(data, captions, plans, recipe)
+        for side in model.sides:
+            lines, name = validation.texts[side.lang], f"{valid.name}.{side.lang}"
+            list(side.encode_lines(lines, name, token_limit(recipe.model)))
+        facts: dict[str, Any] = {
+            "pairs": len(pairs),
+            "dropped_pairs": len(data) + len(captions or ()) - len(pairs),
+            "parameters": sum(p.numel() for p in model.network.parameters()),
+        }
+        if self.origin:
+            facts["init"] = transfer.transfer_weights(self.origin.network, model.network)
+        model.network.to(device)
+        logger.info(
+            f"Training {self.name} on {device}: {facts['parameters']:,} parameters, "
+            f"{len(pairs):,} examples, {len(model.sides[-1].vocabulary):,} target types."
         )
-    if features is not None and not network_class.uses_images:
-        logger.warning("The architecture %s reads no images, so the features go unused.", name)
-        features = None
-    where = torch.device(choose_device(device, torch.cuda.device_count()))
-    recipe = resolve_recipe(network_class, len(data), preset, config, settings or {})
-    if recipe.training.tensorboard:
-        import_extra("torch.utils.tensorboard", "tensorboard")
-    run = {"arch": name, "src": src, "tgt": tgt, "tokenized": tokenized, "seed": seed}
-    run |= recipe.to_dict()
-    record.check_folder(folder, run, resume=resume, force=force)
-    plans = [
-        SidePlan.of(
-            lang,
-            default_steps(lang, tokenized=tokenized, source=is_source) if steps is None else steps,
-            data.protected + valid.protected,
-        )
-        for lang, steps, is_source in [(src, src_steps, True), (tgt, tgt_steps, False)]
-    ]
-    validation = ValidationSet(valid, src, tgt, features)
 
-    logger.info("Settings:\n%s", recipe)
-    model, pairs = _build(network_class, data, plans, recipe, features, tokenized, seed, workers)
-    validation.check_lengths(model)
-    model.network.to(where)
-    parameters = sum(p.numel() for p in model.network.parameters())
-    logger.info(
-        f"Training {name} on {where}: {parameters:,} parameters, {len(pairs):,} pairs, "
-        f"{len(model.target.vocabulary):,} target types."
-    )
+        with claim_folder(self.folder):
+            # Again, now under the lock.
+            record.check_folder(self.folder, run, resume=self.resume, force=self.force)
+            identity = self._identify(model, pairs, validation)
+            state = record.begin(self.folder, run, identity, force=self.force)
+            if "summary" in state:
+                logger.info("The training in %s has already ended.", self.folder)
+                load_weights(model.network, self.folder)
+            else:
+                record.finish(
+                    self.folder, state, self._train(model, pairs, validation, recipe) | facts
+                )
+        return model
 
-    with claim_folder(folder):
-        record.check_folder(folder, run, resume=resume, force=force)  # again, now under the lock
-        state = record.begin(folder, run, _identify(model, pairs, validation), force=force)
-        if "summary" in state:
-            logger.info("The training in %s has already ended.", folder)
-            load_weights(model.network, folder)
-            return model
-        save_description(model, folder)
+    def _train(
+        self,
+        model: Model | CaptionModel,
+        pairs: ParallelData,
+        validation: ValidationSet,
+        recipe: Recipe,
+    ) -> dict[str, Any]:
+        save_description(model, self.folder)
         progress = Trainer(
             model.network,
             TranslationObjective(recipe.training.label_smoothing),
             pairs,
             recipe.training,
             validate=lambda network: validation(replace(model, network=network)),
-            keep=lambda network: save_weights(network, folder),
-            folder=folder,
-            seed=seed,
+            keep=lambda network: save_weights(network, self.folder),
+            folder=self.folder,
+            seed=self.seed,
         ).run()
-        load_weights(model.network, folder)
+        load_weights(model.network, self.folder)
         bleu = validation.bleu(model)
-        summary = {
+        return {
             "steps": progress.step,
             "best_step": progress.best_step,
             "train_seconds": progress.seconds,
             "target_tokens_per_second": progress.tokens / progress.step_seconds,
             "valid_bleu": bleu.score,
             "valid_bleu_signature": bleu.signature,
-            "pairs": len(pairs),
-            "dropped_pairs": len(data) - len(pairs),
-            "parameters": parameters,
         }
-        record.finish(folder, state, summary)
-    return model
 
+    def _check_origin(self, origin: Model | CaptionModel) -> None:
+        if Path(self.init or "").resolve() == self.folder.resolve():
+            raise InputError(
+                f"{self.folder} is both --init and the output. Write to another folder."
+            )
+        given = [key for key, _ in flatten(self.settings or {}) if key.endswith(("merges", "_bpe"))]
+        if given or any(steps is not None for steps in self.steps.values()):
+            raise InputError(
+                "--init brings its own segmenters, so it takes no steps and no merges."
+            )
+        transfer.check_same("tokenized", origin.tokenized, self.tokenized)
+        if self.store is not None:
+            origin.check_features(self.store)
 
-def _build(
-    network_class: type[Network],
-    data: Corpus,
-    plans: list[SidePlan],
-    recipe: Recipe,
-    store: FeatureStore | None,
-    tokenized: bool,
-    seed: int,
-    workers: int | None,
-) -> tuple[Model, ParallelData]:
-    """An untrained model, and the pairs that it will train on."""
-    max_length = min(recipe.text.max_length, token_limit(recipe.model))
-    source, target, examples = prepare(data, plans, recipe.text, store, max_length, workers)
-    pairs = ParallelData(examples, recipe.training.batch_tokens)
-    sizes = Sizes(
-        len(source.vocabulary),
-        len(target.vocabulary),
-        recipe.text.joint_vocabulary,
-        0 if store is None else store.info.dim,
-    )
-    with seeded(CPU, seed, 0):
-        network = network_class(recipe.model, sizes)
-    for module in network.modules():
-        if isinstance(module, FeatureInput):
-            module.fit(_image_sample(examples))
-    # Room for the target that outgrows its source the most: masked sources are very short.
-    slack = max(MIN_LENGTH_SLACK, int((pairs.targets.lengths - 2 * pairs.sources.lengths).max()))
-    provenance = None if store is None else store.info.provenance
-    model = Model(network, source, target, recipe.search, slack, tokenized, provenance, store)
-    return model, pairs
+    def _recipe(self, pairs: int) -> Recipe:
+        origin, cls = self.origin, self.network_class
+        inherited = transfer.inherited_settings(origin, cls) if origin else None
+        recipe = resolve_recipe(cls, pairs, self.preset, self.config, self.settings, inherited)
+        if origin:
+            transfer.check_fit(origin, cls, list(self.steps), dict(flatten(recipe.to_dict())))
+        if not (cls.reads_text or recipe.text.joint_vocabulary):
+            raise InputError(
+                "A captioner has one vocabulary, so text.joint_vocabulary must be true."
+            )
+        if recipe.training.tensorboard:
+            import_extra("torch.utils.tensorboard", "tensorboard")
+        return recipe
+
+    def _plans(self, protected: tuple[str, ...]) -> list[SidePlan]:
+        if self.origin:
+            return [
+                replace(SidePlan.of(s.lang, [s.segmenter], protected), vocabulary=s.vocabulary)
+                for s in self.origin.sides
+            ]
+        plans = []
+        for position, (lang, steps) in enumerate(self.steps.items()):
+            if steps is None:
+                source = self.network_class.reads_text and position == 0
+                steps = default_steps(lang, tokenized=self.tokenized, source=source)
+            plans.append(SidePlan.of(lang, steps, protected))
+        return plans
+
+    def _build(
+        self, data: Corpus, captions: Corpus | None, plans: list[SidePlan], recipe: Recipe
+    ) -> tuple[Model | CaptionModel, ParallelData]:
+        """An untrained model, and the examples that it will train on."""
+        cls, store = self.network_class, self.store
+        limit = token_limit(recipe.model) // (1 if cls.reads_text else len(plans))
+        text = recipe.text.model_copy(update={"max_length": min(recipe.text.max_length, limit)})
+        sides, texts, image_ids = prepare(
+            data, plans, text, store, self.workers, captions=captions, all_images=cls.uses_images
+        )
+        longest = max(int(text.lengths.max()) for text in texts)
+        if cls.reads_text:
+            sources, targets = texts
+            # Room for the target that outgrows its source the most: masked sources are very short.
+            longest = int((targets.lengths - 2 * sources.lengths).max())
+        else:
+            sources, targets = texts[0].blank(), texts[0].followed_by(*texts[1:])
+        examples = Examples(sources, targets, image_ids, store)
+
+        vocabularies = len(sides[0].vocabulary), len(sides[-1].vocabulary)
+        sizes = Sizes(*vocabularies, text.joint_vocabulary, 0 if store is None else store.info.dim)
+        with seeded(CPU, self.seed, 0):
+            network = cls(recipe.model, sizes)
+            network.initialize()
+        for module in network.modules():
+            if isinstance(module, FeatureInput):
+                module.fit(_image_sample(examples))
+        model = (Model if cls.reads_text else CaptionModel)(
+            network,
+            tuple(sides),
+            recipe.search,
+            max(MIN_LENGTH_SLACK, longest, self.origin.length_slack if self.origin else 0),
+            self.tokenized,
+            None if store is None else store.info.provenance,
+            store,
+        )
+        training = recipe.training
+        return model, ParallelData(examples, training.batch_tokens, training.batch_sentences)
+
+    def _identify(
+        self, model: Model | CaptionModel, pairs: ParallelData, validation: ValidationSet
+    ) -> dict[str, str]:
+        """Digests that tell whether a resumed run has the data that it started with."""
+        sample = [
+            hashlib.sha256(images.features.numpy().tobytes()).hexdigest()
+            for images in _image_sample(pairs.examples)
+        ]
+        return {
+            "training pairs": pairs.fingerprint(),
+            "vocabulary": digest([side.vocabulary.tokens for side in model.sides]),
+            "validation pairs": digest([validation.texts, validation.image_ids]),
+            "features": digest([model.provenance and asdict(model.provenance), sample]),
+            "init": digest(self.origin and self.origin.describe()),
+        }
 
 
 def _image_sample(examples: Examples) -> Iterator[Images]:
     """Images spread evenly over the corpus, a few at a time."""
-    if examples.store is not None and examples.image_ids is not None:
-        stride = -(-len(examples.image_ids) // SAMPLED_IMAGES)
-        for ids in chunks(examples.image_ids[::stride], 32):
-            yield to_tensors(examples.store.batch(ids), CPU)
-
-
-def _identify(model: Model, pairs: ParallelData, validation: ValidationSet) -> dict[str, str]:
-    """Digests that tell whether a resumed run has the data that it started with."""
-
-    def digest(content: Any) -> str:
-        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
-
-    sample = [
-        hashlib.sha256(images.features.numpy().tobytes()).hexdigest()
-        for images in _image_sample(pairs.examples)
-    ]
-    return {
-        "training pairs": pairs.fingerprint(),
-        "vocabulary": digest([model.source.vocabulary.tokens, model.target.vocabulary.tokens]),
-        "validation pairs": digest(
-            [validation.sources, validation.references, validation.image_ids]
-        ),
-        "features": digest([model.provenance and asdict(model.provenance), sample]),
-    }
+    if examples.store is not None and (ids := list(filter(None, examples.image_ids or ()))):
+        for some in chunks(ids[:: -(-len(ids) // SAMPLED_IMAGES)], 32):
+            yield to_tensors(examples.store.batch(some), CPU)

@@ -13,7 +13,9 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 class TrainingSettings(Settings):
     batch_tokens: PositiveInt
+    batch_sentences: PositiveInt | None = None  # a batch keeps within both
     max_steps: PositiveInt
+    max_epochs: PositiveInt | None = None
     max_minutes: PositiveFloat | None = None
     label_smoothing: Rate = 0.0
 
@@ -23,6 +25,7 @@ class TrainingSettings(Settings):
     betas: tuple[Rate, Rate] = (0.9, 0.98)
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: NonNegativeFloat = 0.0  # 0 is none
+    clip_value: NonNegativeFloat = 0.0
 
     schedule: Literal["constant", "linear", "inverse-sqrt"] = "constant"
     warmup_steps: NonNegativeInt = 0

@@ -100,6 +100,7 @@ class Trainer:
         self.optimizers = Optimizers(network, settings, dtype)
         self.average = WeightAverage(network, settings)
         self.progress = Progress()
+        self._epoch_batches = 1
 
     def run(self) -> Progress:
         if (self.folder / CHECKPOINT).exists():
@@ -143,14 +144,18 @@ class Trainer:
         progress = self.progress
         while True:
             batches = self.data.epoch(np.random.default_rng([self.seed, progress.epoch]))
+            self._epoch_batches = len(batches)
             for rows in batches[progress.batches_done :]:
                 progress.batches_done += 1
                 yield rows, progress.batches_done == len(batches)
             progress.epoch, progress.batches_done = progress.epoch + 1, 0
 
     def _share_done(self) -> float:
-        by_clock = self.progress.seconds / (60 * (self.settings.max_minutes or math.inf))
-        return min(1.0, max(self.progress.step / self.settings.max_steps, by_clock))
+        settings, progress = self.settings, self.progress
+        by_clock = progress.seconds / (60 * (settings.max_minutes or math.inf))
+        epochs = progress.epoch + progress.batches_done / self._epoch_batches
+        by_epochs = epochs / (settings.max_epochs or math.inf)
+        return min(1.0, max(progress.step / settings.max_steps, by_clock, by_epochs))
 
     def _step(self, rows: Any, log: TrainingLog) -> float:
         began, progress, device = time.monotonic(), self.progress, self.network.device
@@ -165,6 +170,8 @@ class Trainer:
         self._check_finite(value + norm.item(), f"at step {step}")
         if self.settings.clip_norm:
             torch.nn.utils.clip_grads_with_norm_(parameters, self.settings.clip_norm, norm)
+        if self.settings.clip_value:
+            torch.nn.utils.clip_grad_value_(parameters, self.settings.clip_value)
         rate_share = self.settings.rate_share(step, self._share_done())
         self.optimizers.step(rate_share)
         self.average.after_step(step)
@@ -174,7 +181,7 @@ class Trainer:
         progress.unlogged_loss += value * loss.tokens
         progress.unlogged_tokens += loss.tokens
         progress.step_seconds += time.monotonic() - began
-        if step % LOG_EVERY == 0:
+        if step % LOG_EVERY == 0 and progress.unlogged_tokens:
             figures = {
                 "epoch": progress.epoch + 1,
                 "loss": progress.unlogged_loss / progress.unlogged_tokens,

@@ -1,38 +1,70 @@
-"""Validation of a translator: its loss, and the BLEU of its text against the references."""
+"""Validation: the loss, and the BLEU of a model's text against the references."""
 
 import math
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from itertools import zip_longest
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.protocols import FeatureStore, Score
+from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.translator import Model
 from mmtkit.models.training.preparation import filled_rows
 from mmtkit.models.training.trainer import Validation
 
 
-class ValidationSet:
-    def __init__(self, corpus: Corpus, src: str, tgt: str, store: FeatureStore | None) -> None:
-        self.name, self.sources, self.references = corpus.name, corpus[src], corpus[tgt]
-        if not filled_rows(corpus, [src, tgt]).any():
-            raise InputError(f"The validation corpus {corpus.name} has no pair.")
+class ValidationSet(ABC):
+    def __init__(self, corpus: Corpus, languages: list[str], store: FeatureStore | None) -> None:
+        self.name, self.texts = corpus.name, {lang: corpus[lang] for lang in languages}
+        if not filled_rows(corpus, languages).any():
+            raise InputError(f"The validation corpus {corpus.name} has no text.")
         self.image_ids = None
         if store is not None:
-            self.image_ids = list(corpus.image_ids(store, filled_rows(corpus, [src])))
+            self.image_ids = list(corpus.image_ids(store, filled_rows(corpus, languages[:1])))
 
-    def check_lengths(self, model: Model) -> None:
-        model.check_lengths(self.sources, f"{self.name}.{model.src}")
-        model.check_lengths(self.references, f"{self.name}.{model.tgt}", target=True)
+    @abstractmethod
+    def log_probs(self, model: Any) -> list[NDArray[np.float32]]: ...
+
+    @abstractmethod
+    def bleu(self, model: Any) -> Score: ...
+
+    def __call__(self, model: Model | CaptionModel) -> Validation:
+        """Greedy BLEU ranks the weights, and the loss breaks ties."""
+        loss = -float(np.concatenate(self.log_probs(model)).mean())
+        greedy = model.with_search(beam=1, sample=False)
+        bleu = self.bleu(greedy).score if math.isfinite(loss) else math.nan
+        return Validation({"loss": loss, "bleu": bleu}, [bleu, -loss])
+
+
+class TranslationSet(ValidationSet):
+    def log_probs(self, model: Model) -> list[NDArray[np.float32]]:
+        return model.log_probs(self.texts[model.src], self.texts[model.tgt], self.image_ids)
 
     def bleu(self, model: Model) -> Score:
         # Early models run on to the length limit, which is not worth a warning each time.
-        best = model.nbest(self.sources, self.image_ids)
-        return model.bleu().corpus([found[0].text for found in best], self.references)
+        best = model.nbest(self.texts[model.src], self.image_ids)
+        return model.bleu().corpus([found[0].text for found in best], self.texts[model.tgt])
 
-    def __call__(self, model: Model) -> Validation:
-        """Greedy BLEU ranks the weights, and the loss breaks ties."""
-        log_probs = model.log_probs(self.sources, self.references, self.image_ids)
-        loss = -float(np.concatenate(log_probs).mean())
-        bleu = self.bleu(model.with_search(beam=1)).score if math.isfinite(loss) else math.nan
-        return Validation({"loss": loss, "bleu": bleu}, [bleu, -loss])
+
+class CaptionSet(ValidationSet):
+    def log_probs(self, model: CaptionModel) -> list[NDArray[np.float32]]:
+        return model.log_probs(self.texts, self.image_ids or [])
+
+    def bleu(self, model: CaptionModel) -> Score:
+        """One caption for each image, against all that it has. Of two languages, the mean."""
+        rows: dict[str, list[int]] = {}
+        for row, id_ in enumerate(self.image_ids or []):
+            if id_:
+                rows.setdefault(id_, []).append(row)
+        captions, scores = model.caption(list(rows)), []
+        for side in model.sides:
+            own = ([self.texts[side.lang][row] for row in group] for group in rows.values())
+            # sacrebleu takes None where an image has fewer references than others.
+            references: Any = zip_longest(*own)
+            scores.append(model.bleu(side).corpus(captions[side.lang], *references))
+        return replace(scores[0], score=float(np.mean([score.score for score in scores])))

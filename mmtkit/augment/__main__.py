@@ -1,0 +1,3 @@
+from mmtkit.augment.cli import main
+
+main()

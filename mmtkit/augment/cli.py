@@ -1,0 +1,257 @@
+"""`mmtkit augment`."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from mmtkit import augment, features
+from mmtkit.core.commands import (
+    Group,
+    device_option,
+    features_option,
+    force_option,
+    option_group,
+    search_options,
+    seed_option,
+    user_module_option,
+)
+from mmtkit.core.corpus import Corpus
+from mmtkit.core.protocols import Captioner
+
+logger = logging.getLogger(__name__)
+
+
+def _parse_shard(
+    _context: click.Context, _parameter: click.Parameter, text: str
+) -> tuple[int, int]:
+    try:
+        number, count = map(int, text.split("/"))
+    except ValueError:
+        raise click.BadParameter("write it as I/N, such as 2/8.") from None
+    return number, count
+
+
+def _parse_ratio(_context: click.Context, _parameter: click.Parameter, text: str) -> float:
+    real, colon, synthetic = text.partition(":")
+    try:
+        return float(real) / float(synthetic if colon else 1)
+    except (ValueError, ZeroDivisionError):
+        raise click.BadParameter("write it as 0.5, or as 1:2.") from None
+
+
+direction_options = option_group(
+    click.option(
+        "--src", required=True, metavar="LANG", help="Of the model that the data will train."
+    ),
+    click.option("--tgt", required=True, metavar="LANG"),
+    click.option("-o", "--output", required=True, metavar="PREFIX"),
+    force_option,
+)
+data_option = click.option("--data", required=True, metavar="PREFIX")
+loading_options = option_group(features_option, user_module_option, device_option)
+strategy_options = option_group(
+    data_option,
+    direction_options,
+    click.option("--tag", metavar="TOKEN", help="Start each source with this, such as '<bt>'."),
+    click.option(
+        "--shard", default="1/1", callback=_parse_shard, metavar="I/N", help="Do one part."
+    ),
+)
+generating_options = option_group(strategy_options, loading_options, search_options)
+translator_option = click.option(
+    "--translator", required=True, metavar="MODEL", help="From the target language to the source."
+)
+
+
+def captioner_option(side: str, *, required: bool = True) -> Any:
+    return click.option(f"--{side}-captioner", required=required, metavar="MODEL")
+
+
+@dataclass
+class _Job:
+    """What every strategy's command is given. The options that are left are for its models."""
+
+    data: str
+    direction: dict[str, Any]
+    output: str
+    writing: dict[str, Any]
+    loading: dict[str, Any]
+
+    @classmethod
+    def of(cls, data: str, src: str, tgt: str, output: str, **options: Any) -> "_Job":
+        writing = {name: options.pop(name) for name in ("tag", "shard", "force")}
+        return cls(data, {"src": src, "tgt": tgt}, output, writing, options)
+
+    def translator(self, folder: str) -> Any:
+        return _load(folder, captioner=False, **self.loading)
+
+    def captioner(self, folder: str) -> Captioner:
+        return _load(folder, captioner=True, **self.loading)
+
+    def run(self, strategy: augment.Strategy, *languages: str) -> None:
+        made = strategy(Corpus.read(self.data, languages), self.output, **self.writing)
+        logger.info("%s has %s pairs.", self.output, f"{len(made):,}")
+
+
+def _load(folder: str, *, captioner: bool, store: str | None, **options: Any) -> Any:
+    from mmtkit import models  # imports torch
+
+    load = models.load_captioner if captioner else models.load
+    return load(folder, features=features.Store(store) if store else None, **options)
+
+
+@click.group(cls=Group)
+def main() -> None:
+    """Make synthetic training pairs. Run a command again to resume it."""
+
+
+@main.command("back-translate")
+@translator_option
+@generating_options
+def back_translate(translator: str, **options: Any) -> None:
+    """Translate target-language text into the source language.
+
+    \b
+    mmtkit augment back-translate --data spare --src de --tgt en --translator en-de -o synthetic
+    """
+    job = _Job.of(**options)
+    job.run(augment.BackTranslation(job.translator(translator), **job.direction), options["tgt"])
+
+
+@main.command("multimodal-back-translate")
+@translator_option
+@generating_options
+def multimodal_back_translate(translator: str, **options: Any) -> None:
+    """Translate target-language captions into the source language, with their images.
+
+    \b
+    mmtkit augment multimodal-back-translate --data spare --src de --tgt en \\
+        --translator en-de --features store -o synthetic
+    """
+    job = _Job.of(**options)
+    strategy = augment.MultimodalBackTranslation(job.translator(translator), **job.direction)
+    job.run(strategy, options["tgt"])
+
+
+@main.command("caption-back-translate")
+@captioner_option("tgt")
+@translator_option
+@generating_options
+def caption_back_translate(tgt_captioner: str, translator: str, **options: Any) -> None:
+    """Caption images in the target language, and back-translate the captions.
+
+    \b
+    mmtkit augment caption-back-translate --data spare --src de --tgt en \\
+        --tgt-captioner captioner-en --translator en-de --features store -o synthetic
+    """
+    job = _Job.of(**options)
+    models = job.captioner(tgt_captioner), job.translator(translator)
+    job.run(augment.CaptionBackTranslation(*models, **job.direction))
+
+
+@main.command("dual-caption")
+@captioner_option("src")
+@captioner_option("tgt")
+@generating_options
+def dual_caption(src_captioner: str, tgt_captioner: str, **options: Any) -> None:
+    """Caption images in each language, independently.
+
+    \b
+    mmtkit augment dual-caption --data spare --src de --tgt en \\
+        --src-captioner captioner-de --tgt-captioner captioner-en --features store -o synthetic
+    """
+    job = _Job.of(**options)
+    captioners = job.captioner(src_captioner), job.captioner(tgt_captioner)
+    job.run(augment.DualCaptioning(*captioners, **job.direction))
+
+
+@main.command("joint-caption")
+@captioner_option("src", required=False)
+@captioner_option("tgt", required=False)
+@generating_options
+def joint_caption(src_captioner: str | None, tgt_captioner: str | None, **options: Any) -> None:
+    """Caption images with one model that writes both languages. Name it with either flag.
+
+    \b
+    mmtkit augment joint-caption --data spare --src de --tgt en \\
+        --tgt-captioner captioner-en-de --features store -o synthetic
+    """
+    folders = set(filter(None, [src_captioner, tgt_captioner]))
+    if len(folders) != 1:
+        raise click.UsageError("Name one captioner of both languages: --tgt-captioner MODEL.")
+    job = _Job.of(**options)
+    job.run(augment.JointCaptioning(job.captioner(folders.pop()), **job.direction))
+
+
+@main.command("pair-captions")
+@strategy_options
+@click.option("--pairs-per-image", type=int, default=1, show_default=True)
+@click.option(
+    "--features", hidden=True, expose_value=False
+)  # one command line serves all strategies
+@seed_option
+def pair_captions(pairs_per_image: int, seed: int, **options: Any) -> None:
+    """Pair captions of one image that were written independently: the control.
+
+    \b
+    mmtkit augment pair-captions --data captions/train --src de --tgt en -o paired
+    """
+    job = _Job.of(**options)
+    strategy = augment.PairCaptions(pairs_per_image=pairs_per_image, seed=seed, **job.direction)
+    job.run(strategy, *job.direction.values())
+
+
+@main.command("filter")
+@data_option
+@direction_options
+@click.option("--max-length-ratio", type=float, help="Of the longer side's bytes to the shorter's.")
+@click.option("--scorer", metavar="MODEL", help="A translator, in either direction.")
+@click.option("--min-score", type=float, help="The least mean log-probability for a token.")
+@click.option("--keep-best", type=float, metavar="SHARE", help="Keep this share, by score.")
+@loading_options
+def filter_pairs(
+    data: str, src: str, tgt: str, output: str, force: bool, scorer: str | None, **options: Any
+) -> None:
+    """Drop pairs with an empty side, a lopsided length or a low score.
+
+    \b
+    mmtkit augment filter --data synthetic --src de --tgt en --max-length-ratio 2 -o kept
+    """
+    tests = {name: options.pop(name) for name in ("max_length_ratio", "min_score", "keep_best")}
+    corpus = Corpus.read(data, [src, tgt])
+    corpus.check_output(output, force=force)
+    model = _load(scorer, captioner=False, **options) if scorer else None
+    kept = augment.filter_pairs(corpus, src=src, tgt=tgt, scorer=model, **tests)
+    made_by = {"filtered": data, **tests, "scorer": model and model.describe()}
+    kept.write(output, made_by=made_by, force=force)
+
+
+@main.command()
+@click.option("--real", multiple=True, required=True, metavar="PREFIX")
+@click.option("--synthetic", multiple=True, required=True, metavar="PREFIX")
+@direction_options
+@click.option("--ratio", required=True, callback=_parse_ratio, help="Real to synthetic: 2, or 2:1.")
+@click.option(
+    "--subsample", is_flag=True, help="Drop surplus synthetic pairs; repeat no real ones."
+)
+@seed_option
+def mix(
+    real: Sequence[str],
+    synthetic: Sequence[str],
+    src: str,
+    tgt: str,
+    output: str,
+    force: bool,
+    **options: Any,
+) -> None:
+    """Join real and synthetic pairs at a ratio, repeating the side that falls short.
+
+    \b
+    mmtkit augment mix --real train --synthetic synthetic --src de --tgt en --ratio 2:1 -o mixed
+    """
+    corpora = Corpus.read_all(real, [src, tgt]), Corpus.read_all(synthetic, [src, tgt])
+    made_by = {"real": real, "synthetic": synthetic, **options}
+    augment.mix(*corpora, **options).write(output, made_by=made_by, force=force)

@@ -1,0 +1,88 @@
+"""A corpus that is written a block at a time, so that a killed run loses one block at most."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mmtkit.core.corpus import IMAGES, Corpus, corpus_files
+from mmtkit.core.errors import InputError
+from mmtkit.core.lines import write_lines
+from mmtkit.core.manifests import digest, read_json, write_json
+from mmtkit.core.outputs import StrPath, already_exists, check_output, claim_folder, remove
+
+logger = logging.getLogger(__name__)
+
+_JOB = "job.json"
+
+
+class Parts:
+    """The blocks so far of the corpus `prefix`, in the folder `PREFIX.parts`."""
+
+    def __init__(
+        self, prefix: StrPath, languages: Sequence[str], made_by: Mapping[str, Any]
+    ) -> None:
+        self.prefix, self.languages, self.made_by = prefix, languages, made_by
+        self.folder = Path(f"{prefix}.parts")
+        self.blocks = 0
+
+    def is_complete(self) -> bool:
+        """Whether an earlier run of this very job wrote the whole corpus."""
+        notes = Path(f"{self.prefix}.json")
+        if (
+            len(corpus_files(self.prefix, self.languages)) < len(self.languages)
+            or not notes.is_file()
+        ):
+            return False
+        found = read_json(notes)
+        return isinstance(found, dict) and self._is_ours(found.get("made_by"))
+
+    @contextmanager
+    def claimed(self, inputs: Iterable[Path], *, force: bool) -> Iterator[None]:
+        """Be the only writer, and take up the blocks of an earlier run of the same job."""
+        job, sources = self.folder / _JOB, list(inputs)
+        resuming = job.exists() and self._is_ours(read_json(job))
+        for path in corpus_files(self.prefix, [*self.languages, IMAGES, "json"]):
+            check_output(path, force=force or resuming, inputs=sources)
+        if not job.exists() and any(self.folder.glob("[!.]*")):
+            raise InputError(f"{self.folder} is in the way. Move it, or choose another output.")
+        with claim_folder(self.folder):
+            if job.exists() and (force or not self._is_ours(read_json(job))):
+                if not force:
+                    raise already_exists(self.folder, "It is from other data or models. ")
+                for block in self.folder.glob("block-*"):
+                    remove(block)
+            write_json(job, self.made_by)
+            while self._block(self.blocks).exists():
+                self.blocks += 1
+            if self.blocks:
+                logger.info("Resuming from %s.", self.folder)
+            yield
+
+    def add(self, rows: Sequence[Sequence[str]]) -> None:
+        """Rows of the languages' texts, and then the image."""
+        write_json(self._block(self.blocks), rows)
+        self.blocks += 1
+
+    def finish(self, *, has_images: bool, protected: Sequence[str]) -> None:
+        whole = self.folder / "whole"
+        for place, name in enumerate([*self.languages, *[IMAGES] * has_images]):
+            blocks = (read_json(self._block(number)) for number in range(self.blocks))
+            write_lines(f"{whole}.{name}", (row[place] for rows in blocks for row in rows))
+        write_json(f"{whole}.json", {"protected_tokens": protected})
+        Corpus.read(whole, self.languages).write(self.prefix, made_by=self.made_by, force=True)
+        self.discard()
+
+    def discard(self) -> None:
+        """Remove this job's blocks, and its record last."""
+        if (job := self.folder / _JOB).exists() and self._is_ours(read_json(job)):
+            for path in self.folder.glob("[bw]*"):
+                remove(path)
+            remove(self.folder)
+
+    def _block(self, number: int) -> Path:
+        return self.folder / f"block-{number:07d}.json"
+
+    def _is_ours(self, made_by: Any) -> bool:
+        return digest(made_by) == digest(self.made_by)

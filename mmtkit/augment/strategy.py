@@ -1,0 +1,134 @@
+"""What all strategies share: checks, tagging, sharding, progress and resuming."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from mmtkit.augment.parts import Parts
+from mmtkit.core.corpus import IMAGES, Corpus
+from mmtkit.core.errors import InputError
+from mmtkit.core.lines import check_lists, chunks
+from mmtkit.core.outputs import StrPath
+from mmtkit.core.plugins import class_path
+from mmtkit.core.progress import progress_bar
+from mmtkit.core.text import is_blank, words
+
+BLOCK = 500  # rows: enough to batch well, and little to lose
+
+
+class Row(NamedTuple):
+    source: str = ""
+    target: str = ""
+    image: str = ""
+
+
+class Strategy(ABC):
+    """Makes pairs to train a model from `src` to `tgt`. Call it on a corpus.
+
+    A subclass says which `rows` it takes from the corpus, and how to `complete` them. Its models
+    are given by role, and go into the record of how the corpus was made.
+    """
+
+    def __init__(self, *, src: str, tgt: str, **models: Any) -> None:
+        if src == tgt:
+            raise InputError(f"The source and the target are both {src}.")
+        self.src, self.tgt, self.models = src, tgt, models
+
+    @abstractmethod
+    def rows(self, corpus: Corpus) -> Iterable[Row]:
+        """What is given of each new pair. It is read whole once, as a check, before any work."""
+
+    @abstractmethod
+    def complete(self, rows: Sequence[Row]) -> Sequence[Row]:
+        """Fill in a block of rows."""
+
+    def check(self, corpus: Corpus) -> None:  # noqa: B027 (most strategies need no more checks)
+        """Refuse data that the models cannot take."""
+
+    def settings(self) -> Mapping[str, Any]:
+        """What else decides the result."""
+        return {}
+
+    def __call__(
+        self,
+        corpus: Corpus,
+        out: StrPath | None = None,
+        *,
+        tag: str | None = None,
+        shard: tuple[int, int] = (1, 1),
+        force: bool = False,
+    ) -> Corpus:
+        """The synthetic pairs: in memory, or streamed to the prefix `out`.
+
+        The same call again takes up an interrupted `out`. `tag` starts each source, and stays
+        whole under any segmenter. `shard=(2, 8)` does the second eighth of the rows.
+        """
+        if tag is not None and words(tag) != [tag]:
+            raise InputError(f"The tag {tag!r} is empty or holds a space.")
+        fingerprint, total = hashlib.sha256(), 0
+        for total, row in enumerate(self.rows(corpus), 1):  # noqa: B007
+            fingerprint.update(json.dumps(row).encode())
+        start, stop = _shard_range(total, shard, corpus)
+        self.check(corpus)
+        languages = [self.src, self.tgt]
+        protected = [*corpus.protected, *filter(None, [tag])]
+
+        if out is None:
+            rows = [row for block in self._blocks(corpus, start, stop, tag) for row in block]
+            sources, targets, images = map(list, zip(*rows, strict=True))
+            texts = {self.src: sources, self.tgt: targets}
+            return Corpus.from_columns(texts, images if corpus.has_images else None, protected)
+
+        made_by = {
+            "strategy": class_path(type(self)),
+            "settings": {"src": self.src, "tgt": self.tgt, "tag": tag, **self.settings()},
+            "models": {role: _describe(model) for role, model in self.models.items()},
+            "data": {"name": corpus.name, "sha256": fingerprint.hexdigest(), "rows": [start, stop]},
+        }
+        parts = Parts(out, languages, made_by)
+        if parts.is_complete() and not force:
+            parts.discard()
+        else:
+            with parts.claimed(corpus.files, force=force):
+                for block in self._blocks(corpus, start + parts.blocks * BLOCK, stop, tag):
+                    parts.add(block)
+                parts.finish(has_images=corpus.has_images, protected=protected)
+        return Corpus.read(out, languages)
+
+    def _blocks(
+        self, corpus: Corpus, start: int, stop: int, tag: str | None
+    ) -> Iterator[list[Row]]:
+        with progress_bar("Generating", max(0, stop - start)) as bar:
+            for block in chunks(islice(self.rows(corpus), start, stop), BLOCK):
+                done = self.complete(block)
+                check_lists(rows=block, completed=done)
+                yield [
+                    row._replace(source=f"{tag} {row.source}")
+                    if tag and not is_blank(row.source)
+                    else row
+                    for row in done
+                ]
+                bar.advance(len(block))
+
+
+def _shard_range(total: int, shard: tuple[int, int], corpus: Corpus) -> tuple[int, int]:
+    number, count = shard
+    if not total:
+        raise InputError(f"{corpus.name} gives nothing to work on.")
+    if not (0 <= number <= count and 1 <= count <= total):
+        raise InputError(f"{total} rows have no shard {number}/{count}. Use 1/N to N/N.")
+    number = number or count  # so that job arrays may count from 0 as well
+    return (number - 1) * total // count, number * total // count
+
+
+def _describe(model: Any) -> Any:
+    return model.describe() if hasattr(model, "describe") else class_path(type(model))
+
+
+def image_names(corpus: Corpus) -> Iterator[str]:
+    if not corpus.has_images:
+        raise InputError(f"This strategy needs images, but there is no {corpus.name}.{IMAGES}.")
+    return corpus.column(IMAGES)

@@ -1,0 +1,45 @@
+"""Imagination (Elliott & Kádár, 2017): the encoder also predicts the image's vector."""
+
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mmtkit.models.networks.base import Batch, Memory, Rate, Sizes
+from mmtkit.models.networks.transformer import Transformer
+from mmtkit.models.networks.visual import FeatureInput, FusionSettings
+
+
+class ImaginationSettings(FusionSettings):
+    feature_dropout: Rate = 0.0
+    margin: PositiveFloat = 0.1
+    translation_weight: float = Field(0.5, gt=0, lt=1)  # the image loss gets the rest
+
+
+class Imagination(Transformer):
+    """Learns from the images that its data has, and translates without any."""
+
+    settings_class = ImaginationSettings
+    imagines = True
+
+    def __init__(self, settings: ImaginationSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        self.text_loss_weight = settings.translation_weight
+        self.image_input = FeatureInput(settings, sizes.image_dim, pooled=True)
+        self.image_prediction = nn.Linear(settings.dim, sizes.image_dim, bias=False)
+
+    def imagine(self, memory: Memory) -> Tensor:
+        """(batch, image_dim)."""
+        return self.image_prediction(memory.mean()).tanh()
+
+    def extra_loss(self, batch: Batch, memory: Memory) -> Tensor | None:
+        """Each prediction must lie nearer to its own image than to the batch's others."""
+        if batch.images is None:
+            return None
+        images = self.image_input(batch.images)[:, 0]
+        cosines = (F.normalize(self.imagine(memory)) @ F.normalize(images).T).float()
+        shortfalls = (self.settings.margin - cosines.diagonal()[:, None] + cosines).relu()
+        own = torch.eye(len(cosines), dtype=torch.bool, device=cosines.device)
+        # Per token, as the translation loss is, so that the weight means what it does per sentence.
+        loss = shortfalls.masked_fill(own, 0).sum() / (~memory.padding).sum()
+        return (1 - self.text_loss_weight) * loss

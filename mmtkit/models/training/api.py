@@ -1,0 +1,83 @@
+"""`train` and `train_captioner`: corpora in, a saved model out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mmtkit.core.corpus import Corpus
+from mmtkit.core.errors import InputError
+from mmtkit.core.lines import check_lists
+from mmtkit.core.outputs import StrPath
+from mmtkit.core.protocols import FeatureStore
+from mmtkit.models.architectures import architecture_name, find_architecture
+from mmtkit.models.inference.captioner import CaptionModel
+from mmtkit.models.inference.translator import Model
+from mmtkit.models.networks import Network
+from mmtkit.models.training.preparation import Steps
+from mmtkit.models.training.run import Run
+
+
+def train(
+    data: Corpus,
+    valid: Corpus,
+    *,
+    src: str,
+    tgt: str,
+    out: StrPath,
+    arch: str | type[Network] = "transformer",
+    features: FeatureStore | None = None,
+    src_steps: Steps | None = None,
+    tgt_steps: Steps | None = None,
+    captions: Corpus | None = None,
+    **options: Any,
+) -> Model:
+    """Train a translator from `src` to `tgt`, save it in the folder `out`, and return it.
+
+    `src_steps` and `tgt_steps` replace a side's whole pipeline; among them, a bare `"bpe"` is
+    learned from the data. `captions` are images captioned in `src`, for `imagination`.
+
+    The `options` are `preset`, `config` (a TOML file, which overrides it), `settings` (such as
+    `{"max_steps": 500}`, which override both), `tokenized`, `init`, `user_modules`, `seed`,
+    `device`, `workers`, `resume` and `force`.
+    """
+    network_class = find_architecture(arch)
+    name = architecture_name(network_class)
+    if not network_class.reads_text:
+        raise InputError(f"{name} is a captioner: leave out --src (in Python: train_captioner).")
+    if captions is not None and not network_class.imagines:
+        raise InputError(
+            f"{name} cannot learn from captions without translations; imagination can."
+        )
+    if src == tgt:
+        raise InputError(f"The source and the target are both {src}.")
+    steps = {src: src_steps, tgt: tgt_steps}
+    model = Run(network_class, steps, features, out, **options)(data, valid, captions)
+    assert isinstance(model, Model)
+    return model
+
+
+def train_captioner(
+    data: Corpus,
+    valid: Corpus,
+    *,
+    languages: Sequence[str],
+    features: FeatureStore | None,
+    out: StrPath,
+    arch: str | type[Network] = "object-relation",
+    steps: Mapping[str, Steps | None] | None = None,
+    **options: Any,
+) -> CaptionModel:
+    """Train a captioner on every caption of each image. The `options` are those of `train`.
+
+    With two `languages`, `data` must be parallel, and the model writes both captions in turn.
+    `steps` are by language.
+    """
+    network_class = find_architecture(arch)
+    check_lists(languages=languages)
+    if network_class.reads_text:
+        raise InputError(f"{architecture_name(network_class)} is a translator, and needs --src.")
+    if not 1 <= len(set(languages)) == len(languages) <= 2:
+        raise InputError("A captioner writes one language, or two different ones.")
+    by_language = {lang: (steps or {}).get(lang) for lang in languages}
+    model = Run(network_class, by_language, features, out, **options)(data, valid)
+    assert isinstance(model, CaptionModel)
+    return model

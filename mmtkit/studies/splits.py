@@ -1,0 +1,57 @@
+"""The steps that divide a corpus by image, leaving out every image of validation and test."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mmtkit.core.corpus import IMAGES, Corpus, corpus_files
+from mmtkit.core.errors import InputError
+from mmtkit.core.images import image_id
+from mmtkit.core.manifests import digest
+from mmtkit.studies.training import Workshop
+
+
+class ImageSplit:
+    """The training images in one seeded order, so that a smaller part lies inside a larger one."""
+
+    def __init__(self, workshop: Workshop, held_out: Sequence[Path], seed: int) -> None:
+        config, self.workshop = workshop.config, workshop
+        named = (id_ for prefix in config.train for id_ in self.ids_of(config.locate(prefix)))
+        candidates = dict.fromkeys(named)
+        excluded = set(Corpus.read_all(held_out).ids_among(candidates))
+        ids = [id_ for id_ in candidates if id_ not in excluded]
+        self.order = [ids[index] for index in np.random.default_rng(seed).permutation(len(ids))]
+
+    def ids_of(self, prefix: Path) -> list[str]:
+        corpus, store = Corpus.read(prefix), self.workshop.store
+        if store is None:
+            return list(filter(None, map(image_id, corpus.column(IMAGES))))
+        return list(
+            filter(None, corpus.image_ids(self.workshop.known_images(store), optional=True))
+        )
+
+    def add(
+        self,
+        name: str,
+        prefixes: Sequence[Path],
+        languages: Sequence[str],
+        images: slice | list[str],
+    ) -> Path:
+        """Add, once, the step that writes the rows of some `images`. Gives the new prefix."""
+        study, chosen = (
+            self.workshop.study,
+            self.order[images] if isinstance(images, slice) else images,
+        )
+        if name not in study.steps:
+            corpus = Corpus.read_all(prefixes, languages).showing(set(chosen))
+            if not len(corpus):
+                raise InputError(f"{corpus.name} has none of the images that {name} needs.")
+            columns = [*languages, IMAGES, "json"]
+            study.add(
+                name,
+                lambda folder: corpus.write(folder / "corpus"),
+                inputs=[path for prefix in prefixes for path in corpus_files(prefix, columns)],
+                settings={"languages": list(languages), "images": digest(sorted(chosen))},
+            )
+        return study[name].folder / "corpus"
