@@ -2,8 +2,8 @@
 # Runs a grid on SLURM: the features, then one array task for each training, then the rest.
 #   bash examples/slurm.sh grid.toml runs --partition=gpu --gres=gpu:1 --time=2:00:00
 # Submit it again after a timeout or a change, and only what is left runs.
-set -euo pipefail
-export CONFIG=$1 OUT=$2
+set -eo pipefail
+export CONFIG=${1:?the config} OUT=${2:?the output folder}
 shift 2
 
 grid='mmtkit study grid --config "$CONFIG" -o "$OUT"'

@@ -70,6 +70,8 @@ class Masking:
         """The corpus with `lang` masked, and the hidden words in the column `hidden`."""
         if {COLOR_MASK, PERSON_MASK} & {*self.masks.values()} and base_language(lang) != "en":
             raise InputError(f"The colours and people are English. For {lang}, use --words FILE.")
+        if {MASK, COLOR_MASK, PERSON_MASK, LISTED_MASK} & {*corpus.protected}:
+            raise InputError(f"{corpus.name} is masked already. Mask the original, all in one go.")
         used = sorted({*self.masks.values(), *[MASK] * (self.keep_first is not None)})
         corpus = corpus.derive(HIDDEN, lang, lambda line: " ".join(self.split(line)[1]))
         return corpus.derive(lang, lang, lambda line: self.split(line)[0], protected=used)

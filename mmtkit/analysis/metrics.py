@@ -84,6 +84,7 @@ class Scoring:
     lowercase: bool = False
     protocol: tuple[str, Segmenter] | None = None  # a name, and the tokeniser that it prescribes
     comet_model: str = DEFAULT_MODEL
+    device: str = "auto"  # of COMET
 
     def __post_init__(self) -> None:
         if self.protocol and self.tokenized:
@@ -94,7 +95,7 @@ class Scoring:
         if name == "comet":
             if sources is None:
                 raise InputError("COMET reads the source sentences too. Give them: --source FILE.")
-            return Comet(sources, self.comet_model)
+            return Comet(sources, self.comet_model, self.device)
         tokenized = self.tokenized or self.protocol is not None
         metric: MeasuringMetric
         if name == "bleu":

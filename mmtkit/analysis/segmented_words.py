@@ -63,6 +63,15 @@ def split_words(line: str, *, finest: bool = False) -> list[Word]:
     return [Word(tuple(pieces)) for pieces in grouped]
 
 
+def with_joiners(line: str) -> list[str]:
+    """The line's tokens, marked as BPE marks them."""
+    tokens = []
+    for word in split_words(line, finest=True):
+        pieces = list(filter(None, map(unmarked, word.pieces)))
+        tokens += [piece + JOINER for piece in pieces[:-1]] + pieces[-1:]
+    return tokens
+
+
 def sentence_letters(line: str) -> str:
     """What all segmentations of a sentence have in common."""
     # Word by word, an escape cannot form by chance; but a tokeniser may have split one up.

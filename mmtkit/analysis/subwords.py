@@ -20,6 +20,7 @@ from mmtkit.analysis.segmented_words import (
     sentence_letters,
     split_words,
     unmarked,
+    with_joiners,
 )
 from mmtkit.core.errors import InputError
 from mmtkit.core.lines import check_lists
@@ -113,7 +114,10 @@ def subword_study(a: Segmentation, b: Segmentation) -> SubwordStudy:
     differences = np.subtract(a.scores, b.scores, dtype=np.float64).tolist()
     if not word_count or not np.isfinite(differences).all():
         raise InputError("The study needs sentences, and a finite score for each.")
-    distances = [Levenshtein.distance(words(first), words(second)) for first, second in pairs]
+    # Against BPE, each of SentencePiece's word starts would count as a difference.
+    schemes = {any(WORD_START in line for line in side.lines) for side in (a, b)}
+    tokens = with_joiners if len(schemes) > 1 else words
+    distances = [Levenshtein.distance(tokens(first), tokens(second)) for first, second in pairs]
 
     differing = _differing_words(pairs)
     in_a = _read_training(a, {_spelling(runs[0]) for runs in differing}, word_count)

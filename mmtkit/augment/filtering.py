@@ -41,6 +41,10 @@ def filter_pairs(
         keep_best is not None and not 0 < keep_best <= 1
     ):
         raise InputError("The length ratio must be at least 1, and the share above 0 and up to 1.")
+    if not np.isfinite([max_length_ratio or 1, min_score or 0]).all():
+        raise InputError(
+            "The length ratio and the score must be finite. Leave out a test to skip it."
+        )
     lengths = np.array(
         [
             np.fromiter((len(s.encode()) for s in _untagged(corpus, side)), int)

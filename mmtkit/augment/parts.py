@@ -1,7 +1,7 @@
 """A corpus that is written a block at a time, so that a killed run loses one block at most."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -29,26 +29,20 @@ class Parts:
 
     def is_complete(self) -> bool:
         """Whether an earlier run of this very job wrote the whole corpus."""
-        notes = Path(f"{self.prefix}.json")
-        if (
-            len(corpus_files(self.prefix, self.languages)) < len(self.languages)
-            or not notes.is_file()
-        ):
-            return False
-        found = read_json(notes)
-        return isinstance(found, dict) and self._is_ours(found.get("made_by"))
+        written = corpus_files(self.prefix, self.languages)
+        return len(written) == len(self.languages) and self._began_output()
 
     @contextmanager
-    def claimed(self, inputs: Iterable[Path], *, force: bool) -> Iterator[None]:
-        """Be the only writer, and take up the blocks of an earlier run of the same job."""
-        job, sources = self.folder / _JOB, list(inputs)
-        resuming = job.exists() and self._is_ours(read_json(job))
+    def claimed(self, inputs: Sequence[Path], *, force: bool, afresh: bool) -> Iterator[None]:
+        """Be the only writer and, unless `afresh`, take up the blocks of the same job."""
+        job = self.folder / _JOB
+        cut_short = job.exists() and self._began_output()
         for path in corpus_files(self.prefix, [*self.languages, IMAGES, "json"]):
-            check_output(path, force=force or resuming, inputs=sources)
+            check_output(path, force=force or cut_short, inputs=inputs)
         if not job.exists() and any(self.folder.glob("[!.]*")):
             raise InputError(f"{self.folder} is in the way. Move it, or choose another output.")
         with claim_folder(self.folder):
-            if job.exists() and (force or not self._is_ours(read_json(job))):
+            if job.exists() and (afresh or not self._is_ours(read_json(job))):
                 if not force:
                     raise already_exists(self.folder, "It is from other data or models. ")
                 for block in self.folder.glob("block-*"):
@@ -83,6 +77,11 @@ class Parts:
 
     def _block(self, number: int) -> Path:
         return self.folder / f"block-{number:07d}.json"
+
+    def _began_output(self) -> bool:
+        path = Path(f"{self.prefix}.json")
+        notes = read_json(path) if path.is_file() else None
+        return isinstance(notes, dict) and self._is_ours(notes.get("made_by"))
 
     def _is_ours(self, made_by: Any) -> bool:
         return digest(made_by) == digest(self.made_by)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -15,6 +16,8 @@ from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import class_path
 from mmtkit.core.progress import progress_bar
 from mmtkit.core.text import is_blank, words
+
+logger = logging.getLogger(__name__)
 
 BLOCK = 500  # rows: enough to batch well, and little to lose
 
@@ -89,10 +92,13 @@ class Strategy(ABC):
             "data": {"name": corpus.name, "sha256": fingerprint.hexdigest(), "rows": [start, stop]},
         }
         parts = Parts(out, languages, made_by)
-        if parts.is_complete() and not force:
+        # Two models of a class that cannot describe itself may be anything.
+        known = all(hasattr(model, "describe") for model in self.models.values())
+        if known and parts.is_complete() and not force:
+            logger.info("%s is complete already.", out)
             parts.discard()
         else:
-            with parts.claimed(corpus.files, force=force):
+            with parts.claimed(corpus.files, force=force, afresh=force and not known):
                 for block in self._blocks(corpus, start + parts.blocks * BLOCK, stop, tag):
                     parts.add(block)
                 parts.finish(has_images=corpus.has_images, protected=protected)

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmtkit.core.errors import InputError
-from mmtkit.core.images import ImageList, image_id
+from mmtkit.core.images import ImageList, image_id, shared_folder
 from mmtkit.core.lines import aligned_length, check_lists, read_lines, write_lines
-from mmtkit.core.manifests import read_json, write_json
+from mmtkit.core.manifests import read_json, to_json, write_json
 from mmtkit.core.outputs import StrPath, check_output
 from mmtkit.core.text import is_blank
 
@@ -46,6 +46,10 @@ class _Part:
     columns: Mapping[str, Iterable[str]]
     keep: NDArray[np.bool_]  # (lines,)
     files: Sequence[Path] = ()
+    folders: Sequence[str] = ()  # that its image names share, if it was joined from several lists
+
+    def image_list(self, known: Container[str]) -> ImageList:
+        return ImageList(self.columns.get(IMAGES, ()), known, f"{self.name}.{IMAGES}", self.folders)
 
     def numbered(self, column: str) -> Iterator[tuple[int, str]]:
         lines = islice(self.columns.get(column, repeat("")), len(self.keep))
@@ -80,8 +84,10 @@ class Corpus:
                 )
         length = aligned_length({str(file.path): file for file in files.values()})
         paths = [file.path for file in files.values()]
-        part = _Part(str(prefix), files, np.ones(length, dtype=bool), paths)
-        return cls([part], languages, _declared_tokens(Path(f"{prefix}.json")))
+        part = _Part(
+            str(prefix), files, np.ones(length, dtype=bool), paths, _noted(prefix, "image_folders")
+        )
+        return cls([part], languages, _noted(prefix, "protected_tokens"))
 
     @classmethod
     def read_all(cls, prefixes: Iterable[StrPath], languages: Sequence[str] = ()) -> Corpus:
@@ -107,16 +113,24 @@ class Corpus:
         self, prefix: StrPath, *, made_by: Mapping[str, Any] | None = None, force: bool = False
     ) -> None:
         """Write `PREFIX.LANG`, `PREFIX.images`, and `PREFIX.json` where there is more to say."""
-        files = {name: Path(f"{prefix}.{name}") for name in [*self.languages, IMAGES, "json"]}
         old = self.check_output(prefix, force=force)
+        folders = {
+            folder
+            for part in self._parts
+            if IMAGES in part.columns
+            for folder in part.folders or [shared_folder(part.columns[IMAGES])]
+        }
+        notes: dict[str, Any] = {"protected_tokens": self.protected, "made_by": made_by}
+        notes |= {"image_folders": sorted(folders)} if len(folders) > 1 else {}
+        to_json(notes)  # what cannot be written must fail before anything is deleted
         # Old columns go first and the text comes last, so that a corpus cut short by a kill
         # lacks a language, rather than mixing old lines with new.
         for path in old:
             path.unlink(missing_ok=True)
-        if self.protected or made_by:
-            write_json(files["json"], {"protected_tokens": self.protected, "made_by": made_by})
+        if any(notes.values()):
+            write_json(f"{prefix}.json", notes)
         for name in [IMAGES] * self.has_images + list(self.languages):
-            write_lines(files[name], self.column(name))
+            write_lines(f"{prefix}.{name}", self.column(name))
 
     def check_output(self, prefix: StrPath, *, force: bool = False) -> list[Path]:
         """Refuse a `prefix` that `write` may not write. Gives the files that it would replace."""
@@ -175,7 +189,7 @@ class Corpus:
                     f"Images are needed, but there is no {list_name}. "
                     "It names each line's picture, one a line."
                 )
-            names = ImageList(part.columns.get(IMAGES, ()), known, list_name)
+            names = part.image_list(known)
             for line, name in part.numbered(IMAGES):
                 skipped = not next(wanted) or (optional and is_blank(name))
                 yield "" if skipped else names.find(name, line)
@@ -183,7 +197,7 @@ class Corpus:
     def ids_among(self, known: Container[str]) -> Iterator[str]:
         """Like `image_ids`, with a blank and no error for an image that is not `known`."""
         for part in self._parts:
-            names = ImageList(part.columns.get(IMAGES, ()), known, part.name)
+            names = part.image_list(known)
             ids = (names.id_of(name) for _, name in part.numbered(IMAGES))
             yield from (id_ if id_ in known else "" for id_ in ids)
 
@@ -252,9 +266,10 @@ def _column_paths(prefix: StrPath, column: str) -> list[Path]:
     return [Path(f"{prefix}.{column}"), Path(f"{prefix}.{column}.gz")]
 
 
-def _declared_tokens(path: Path) -> list[str]:
+def _noted(prefix: StrPath, key: str) -> list[str]:
+    path = Path(f"{prefix}.json")
     notes = read_json(path) if path.is_file() else None
-    tokens = notes.get("protected_tokens", []) if isinstance(notes, dict) else []
-    if not isinstance(tokens, list) or not all(isinstance(token, str) for token in tokens):
-        raise InputError(f'{path}: "protected_tokens" must be a list of strings.')
-    return tokens
+    items = notes.get(key, []) if isinstance(notes, dict) else []
+    if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
+        raise InputError(f'{path}: "{key}" must be a list of strings.')
+    return items

@@ -24,31 +24,45 @@ def image_id(name: str) -> str:
     return posixpath.normpath(name) if name else ""
 
 
+def shared_folder(names: Iterable[str]) -> str:
+    """The leading folders that all the names have, such as `data/pictures/`, or nothing."""
+    shared: str | None = None
+    for name in filter(None, map(image_id, names)):
+        common = name if shared is None else posixpath.commonprefix([shared, name])
+        if not (shared := common[: common.rfind("/") + 1]):
+            break
+    return shared or ""
+
+
 class ImageList:
     """A list of image names, matched to the ids that a store or folder has.
 
-    Leading folders that the whole list shares, and `known` lacks, are dropped. `names` is read
-    more than once.
+    Leading folders that the whole list shares, and `known` lacks, are dropped. A list that was
+    joined from several has the shared `folders` of each. `names` is read more than once.
     """
 
-    def __init__(self, names: Iterable[str], known: Container[str], list_name: str) -> None:
+    def __init__(
+        self,
+        names: Iterable[str],
+        known: Container[str],
+        list_name: str,
+        folders: Iterable[str] = (),
+    ) -> None:
         self._known, self._list_name = known, list_name
-        shared: list[str] | None = None
-        for name in filter(None, map(image_id, names)):
-            folders = name.split("/")[:-1]
-            while shared and folders[: len(shared)] != shared:
-                shared.pop()
-            shared = folders if shared is None else shared
-            if not shared:
-                break
-        cuts = [0]
-        for folder in shared or []:
-            cuts.append(cuts[-1] + len(folder) + 1)
-        usable = (cut for cut in cuts if any(image_id(name)[cut:] in known for name in names))
-        self._cut = next(usable, 0)
+
+        def fits(folder: str, cut: int) -> bool:
+            return any(
+                id_.startswith(folder) and id_[cut:] in known for id_ in map(image_id, names)
+            )
+
+        self._cuts = {}
+        for folder in sorted(folders, key=len, reverse=True) or [shared_folder(names)]:
+            cuts = [0, *(slash.end() for slash in re.finditer("/", folder))]
+            self._cuts[folder] = next((cut for cut in cuts if fits(folder, cut)), 0)
 
     def id_of(self, name: str) -> str:
-        return image_id(name)[self._cut :]
+        id_ = image_id(name)
+        return id_[next((cut for f, cut in self._cuts.items() if id_.startswith(f)), 0) :]
 
     def find(self, name: str, line: int) -> str:
         """The id for the entry `name`, or an error that names its line."""

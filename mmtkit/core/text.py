@@ -8,10 +8,12 @@ _WORD = re.compile(r"[^\s\x00-\x1f\x7f-\x9f]+")
 
 _LANGUAGE_ALIASES = {
     "ces": "cs",
+    "chinese": "zh",
     "cn": "zh",
     "deu": "de",
     "eng": "en",
     "fra": "fr",
+    "japanese": "ja",
     "jp": "ja",
     "jpn": "ja",
     "zho": "zh",

@@ -107,5 +107,9 @@ def _siglip() -> dict[str, Any]:
         "network": network,
         "mean": (0.5, 0.5, 0.5),
         "std": (0.5, 0.5, 0.5),
-        "run": lambda network, images: network(images).pooler_output[:, None, None],
+        "run": _siglip_vector,
     }
+
+
+def _siglip_vector(network: Any, images: Tensor) -> Tensor:
+    return network(images, interpolate_pos_encoding=True).pooler_output[:, None, None]

@@ -83,8 +83,8 @@ def open_picture(content: bytes, name: StrPath) -> Image.Image:
     except (OSError, SyntaxError, ValueError) as error:
         reason = "unknown format" if isinstance(error, Image.UnidentifiedImageError) else error
         raise InputError(
-            f"{name} is not a whole picture ({reason}). Replace it and run the command again: "
-            "the work so far is kept."
+            f"{name} is not a whole picture ({reason}). Replace it and run the command again, "
+            "without --force: the work so far is kept."
         ) from error
     raise too_large
 

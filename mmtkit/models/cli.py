@@ -55,9 +55,8 @@ def main() -> None:
 @click.option("-o", "--output", "out", required=True, metavar="MODEL")
 @click.option(
     "--arch",
-    default="transformer",
-    show_default=True,
-    help=f"{', '.join(ARCHITECTURES)}, or your own package.module:Class.",
+    help=f"{', '.join(ARCHITECTURES)}, or your own package.module:Class. "
+    "Default: transformer, or that of --init.",
 )
 @features_option
 @click.option("--preset", help=f"{', '.join(preset_names())}.")
@@ -121,6 +120,8 @@ def train(
     if src is None:
         if src_steps or caption_prefixes:
             raise click.UsageError("--src-step and --captions need --src.")
+        if not (options["arch"] or options["init"]):
+            raise click.UsageError("A translator needs --src; a captioner, --arch object-relation.")
         steps = dict.fromkeys(targets, tgt_steps or None)
         models.train_captioner(*corpora, languages=targets, steps=steps, **options)
     elif len(targets) > 1:

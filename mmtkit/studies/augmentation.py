@@ -61,6 +61,10 @@ class _Planner:
         self.src, self.tgt, self.valid = config.src, config.tgt, config.locate(config.valid)
         self.train = [config.locate(prefix) for prefix in config.train]
         held_out = [config.valid, *config.tests.values(), *config.caption_valid.values()]
+        if strays := (config.captions | config.caption_valid).keys() - config.languages():
+            raise InputError(
+                f"There are captions in {min(strays)}, which this study does not have."
+            )
         self.split = ImageSplit(workshop, list(map(config.locate, held_out)), config.split_seed)
         self.total, self.sizes = len(self.split.order), config.real or [config.split]
         if not max(self.sizes) <= config.split < self.total or max([0, *config.curve]) > self.total:
@@ -68,6 +72,7 @@ class _Planner:
                 f"For {self.src}, real must not pass split, which must be below the {self.total} "
                 "training images, and curve must not pass those."
             )
+        self._all_pairs = len(Corpus.read_all(self.train))
         self._models: dict[str, Trained] = {}
         self._runs: dict[str, Run] = {}
 
@@ -90,7 +95,9 @@ class _Planner:
             for size in sizes:
                 rows = by_size[size].systems if size in by_size else {BASELINE: self._forward(size)}
                 rows = {name: runs for name, runs in rows.items() if name != ALL_REAL}
-                panels.append(Panel(self.evaluation, rows, size=size, tabled=False))
+                panels.append(
+                    Panel(self.evaluation, rows, f"{self.src}-{self.tgt}", size, tabled=False)
+                )
         return panels
 
     def _forward(
@@ -195,6 +202,8 @@ class _Planner:
         self, name: str, role: str, seed: int, languages: list[str], train: list[Path], valid: Path
     ) -> Trained:
         if name not in self._models:
+            # One recipe for all translators, so that only their data differs.
+            pairs = self.split.rows[train[0]] if role == "captioner" else self._all_pairs
             system: System = getattr(self.config, role)
             with blamed_on(role):
                 if system.train:
@@ -207,5 +216,6 @@ class _Planner:
                     train,
                     valid,
                     captioner=role == "captioner",
+                    pairs=pairs,
                 )
         return self._models[name]

@@ -9,7 +9,7 @@ import numpy as np
 
 from mmtkit import analysis
 from mmtkit.analysis.comet import find_checkpoint
-from mmtkit.core import Corpus, Score, read_lines, write_lines
+from mmtkit.core import Corpus, InputError, Score, read_lines, write_lines
 from mmtkit.core.manifests import read_json, write_json
 from mmtkit.studies.runner import Step
 from mmtkit.studies.training import Trained, Workshop
@@ -46,14 +46,21 @@ class Evaluation:
             if config.locate(comet_model).exists():
                 comet_model = str(config.locate(comet_model))
             self._checkpoints.append(find_checkpoint(comet_model)[0])
-        protocol = config.protocol and (config.protocol, Pipeline(multi30k_steps(config.tgt)))
+        protocol = None
+        if config.protocol:
+            protocol = config.protocol, Pipeline(multi30k_steps(config.tgt))
         self.scoring = analysis.Scoring(
-            config.tgt, config.tokenized, config.lowercase, protocol or None, comet_model
+            config.tgt, config.tokenized, config.lowercase, protocol, comet_model, workshop.device
         )
 
     def add(self, name: str, model: Trained) -> Run:
         """The steps are named `translate/NAME/TEST`, and so on."""
         run, src, tgt = Run(model), self.config.src, self.config.tgt
+        if model.lowercases and not (self.config.lowercase or self.config.protocol):
+            raise InputError(
+                f"{name} writes lower case, and would lose for that alone. "
+                'Set lowercase = true, or protocol = "multi30k".'
+            )
         how = self.config.model_dump(include={"tgt", "tokenized", "lowercase", "protocol"})
         for test, prefix in self.tests.items():
             inputs = partial(self.workshop.corpus_inputs, prefix)
@@ -102,7 +109,9 @@ class Evaluation:
 
     def _translate(self, model: Trained, test: str, folder: Path) -> None:
         corpus = Corpus.read(self.tests[test], [self.config.src])
-        outputs = model.load().translate(corpus[self.config.src], corpus.images)
+        translator, sources = model.load(), corpus[self.config.src]
+        translator.check_lengths(sources, f"{corpus.name}.{self.config.src}")
+        outputs = translator.translate(sources, corpus.images)
         write_lines(folder / f"output.{self.config.tgt}", outputs)
 
     def _score(self, translation: Step, test: str, metric: str, folder: Path) -> None:

@@ -1,11 +1,12 @@
 """A study's last step: significance tests, tables and the report, from the runs that ended."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from mmtkit import analysis, features
+from mmtkit.analysis.reporting.findings import SizeCurves
 from mmtkit.analysis.significance import SystemResult
 from mmtkit.core.corpus import IMAGES, corpus_files
 from mmtkit.core.manifests import package_versions, write_json
@@ -52,40 +53,20 @@ def add_report(panels: Sequence[Panel]) -> Step:
 
 def _write(panels: Sequence[Panel], folder: Path) -> None:
     evaluation = panels[0].evaluation
-    config, status = evaluation.config, evaluation.study.status()
-    steps = [step for panel in panels for step in panel.steps]
-    done = {step for step in steps if status[step.name].state == "done"}
+    config, status = evaluation.config, evaluation.study.settled
+    done = {step for panel in panels for step in panel.steps if status[step.name].state == "done"}
     failed = {name: found.error for name, found in status.items() if found.state == "failed"}
-
-    planned, image_use = {}, {}
-    comparisons: dict[str, analysis.Comparison] = {}
-    curves: dict[str, dict[str, dict[int, SystemResult]]] = {}
-    for panel in panels:
-        for test in panel.evaluation.tests:
-            for metric in config.metrics:
-                measure = f"{test} {panel.evaluation.scoring.metric(metric, ()).name}"
-                label, comparison = (
-                    f"{panel.name} {measure}".strip(),
-                    _compare(panel, test, metric, done),
-                )
-                if panel.tabled:
-                    planned[label] = {name: len(runs) for name, runs in panel.systems.items()}
-                    comparisons |= {label: comparison} if comparison else {}
-                if comparison and panel.size is not None and metric == config.metrics[0]:
-                    curve = curves.setdefault(f"{panel.evaluation.config.src} {measure}", {})
-                    for system in comparison.systems:
-                        curve.setdefault(system.name, {})[panel.size] = system
-            for name, runs in panel.systems.items():
-                probes = [run.image_use[test] for run in runs if run.image_use.get(test) in done]
-                if probes and panel.tabled:
-                    label = f"{panel.name} {name} on {test}".strip()
-                    image_use[label] = list(map(evaluation.image_use, probes))
+    tabled = [panel for panel in panels if panel.tabled]
+    columns = [column for panel in tabled for column in _columns(panel, config.metrics, done)]
+    comparisons = {label: comparison for label, _, comparison in columns if comparison}
+    planned = {label: runs for label, runs, _ in columns}
+    curves = _size_curves(panels, done)
+    image_use = {label: runs for panel in tabled for label, runs in _image_use(panel, done)}
     logs = {
         name: [analysis.read_log(step.folder / LOG) for step in trained]
         for name, runs in panels[0].systems.items()
         if (trained := [run.model.step for run in runs if run.model.step in done])
     }
-    examples = (_examples(panels[0], test, done) for test in evaluation.tests)
     report = analysis.Report(
         comparisons,
         title=config.title,
@@ -96,9 +77,7 @@ def _write(panels: Sequence[Panel], folder: Path) -> None:
         size_curves=curves,
         image_use=image_use,
         logs=logs,
-        examples=[found for found in examples if found.outputs],
     )
-    report.write(folder / PAGE)
     report.export(folder)
     with atomic_path(folder / TABLE_TEXT) as temporary:
         names = [name for name in ("scores", "sizes", "image-use") if name in report.tables]
@@ -111,6 +90,39 @@ def _write(panels: Sequence[Panel], folder: Path) -> None:
         "versions": package_versions("torch", "sacrebleu", "scipy"),
     }
     write_json(folder / RESULTS, results)
+    # The page comes last: a damaged picture must not cost the tables.
+    examples = [_examples(panels[0], test, done) for test in evaluation.tests]
+    replace(report, examples=[found for found in examples if found.outputs]).write(folder / PAGE)
+
+
+def _columns(
+    panel: Panel, metrics: Sequence[str], done: set[Step]
+) -> Iterator[tuple[str, dict[str, int], analysis.Comparison | None]]:
+    """Each test set and metric: its label, the runs that it should have, and what those gave."""
+    planned = {name: len(runs) for name, runs in panel.systems.items()}
+    for test in panel.evaluation.tests:
+        for metric in metrics:
+            label = f"{panel.name} {test} {panel.evaluation.scoring.metric(metric, ()).name}"
+            yield label.strip(), planned, _compare(panel, test, metric, done)
+
+
+def _size_curves(panels: Sequence[Panel], done: set[Step]) -> SizeCurves:
+    curves: dict[str, dict[str, dict[int, SystemResult]]] = {}
+    for panel in panels:
+        if panel.size is not None:
+            for label, _, comparison in _columns(panel, panel.evaluation.config.metrics[:1], done):
+                for system in comparison.systems if comparison else ():
+                    curves.setdefault(label, {}).setdefault(system.name, {})[panel.size] = system
+    return curves
+
+
+def _image_use(panel: Panel, done: set[Step]) -> Iterator[tuple[str, list[analysis.ImageUse]]]:
+    for test in panel.evaluation.tests:
+        for name, runs in panel.systems.items():
+            if steps := [run.image_use[test] for run in runs if run.image_use.get(test) in done]:
+                gap = f" ({len(runs) - len(steps)} of {len(runs)} runs missing)"
+                label = f"{panel.name} {name} on {test}".strip() + gap * (len(steps) < len(runs))
+                yield label, list(map(panel.evaluation.image_use, steps))
 
 
 def _compare(panel: Panel, test: str, metric: str, done: set[Step]) -> analysis.Comparison | None:

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from mmtkit.core.errors import InputError, MmtkitError, unknown_name
 from mmtkit.core.manifests import digest, read_json, write_json
-from mmtkit.core.outputs import StrPath, remove
+from mmtkit.core.outputs import StrPath, already_exists, remove
 from mmtkit.studies.digests import path_digest, visible_files
 
 logger = logging.getLogger(__name__)
@@ -56,6 +56,7 @@ class Study:
     def __init__(self, out: StrPath) -> None:
         self.folder = Path(out).absolute()
         self.steps: dict[str, Step] = {}
+        self.settled: dict[str, Status] = {}  # during `run`, so that a tolerant step knows its gaps
 
     def add(
         self,
@@ -134,7 +135,12 @@ class Study:
                 f"{only} waits for {', '.join(before[only].waits_for)}. Run those first."
             )
         wanted = [step.name for step in pending]
-        settled = {name: status for name, status in before.items() if name not in wanted}
+        for step in pending:
+            if not self._record(step) and (step.folder.is_file() or visible_files(step.folder)):
+                raise already_exists(
+                    step.folder, "No step of this study wrote it. ", forcible=False
+                )
+        self.settled = settled = {name: s for name, s in before.items() if name not in wanted}
         while pending:
             count = len(settled)
             for step in pending:
@@ -161,9 +167,7 @@ class Study:
         if record.get("key") == key:
             if record["state"] == "failed":
                 return Status("failed", (), record["error"], key, record["stamp"])
-            if record["state"] == "done" and all(
-                (step.folder / n).exists() for n in record["wrote"]
-            ):
+            if _is_whole(record, step.folder):
                 return Status("done", key=key, stamp=record["stamp"])
         return Status("ready", key=key)
 
@@ -190,6 +194,8 @@ class Study:
 
     def _execute(self, step: Step, key: str | None) -> Status:
         self._make_room(step, key)
+        if restored := self._restore(step, key):
+            return restored
         record = {"key": key, "stamp": secrets.token_hex(8), "settings": step.settings}
         save = partial(write_json, self._record_path(step))
         save(record | {"state": "started"})
@@ -214,11 +220,24 @@ class Study:
         if record.get("key") == key and record["state"] != "done":
             if not step.resumes:
                 remove(step.folder)
-        elif step.folder.is_file() or visible_files(step.folder):
-            when = time.strftime("%Y%m%d-%H%M%S")
-            aside = self.folder / REPLACED / step.name / f"{when}-{secrets.token_hex(2)}"
-            aside.parent.mkdir(parents=True, exist_ok=True)
+        elif visible_files(step.folder):
+            aside = self.folder / REPLACED / step.name / record["stamp"]
+            logger.info("%s is out of date, and moves to %s", step.name, aside)
+            write_json(aside.with_suffix(".json"), record)
             step.folder.rename(aside)
+
+    def _restore(self, step: Step, key: str | None) -> Status | None:
+        """Bring back a result that was moved aside, once the change is undone."""
+        for path in sorted((self.folder / REPLACED / step.name).glob("*.json")):
+            record, aside = read_json(path), path.with_suffix("")
+            if record["key"] == key and _is_whole(record, aside) and aside.is_dir():
+                logger.info("Restoring %s from %s", step.name, aside)
+                write_json(self._record_path(step), record)
+                remove(step.folder)
+                aside.rename(step.folder)
+                path.unlink()
+                return Status("done", key=key, stamp=record["stamp"])
+        return None
 
     def _digests(self) -> Callable[[Path], str]:
         return cache(partial(path_digest, cache=self.folder / RECORDS / ".digests"))
@@ -242,3 +261,7 @@ class Study:
             return
         with lock:
             yield True
+
+
+def _is_whole(record: Mapping[str, Any], folder: Path) -> bool:
+    return record["state"] == "done" and all((folder / name).exists() for name in record["wrote"])

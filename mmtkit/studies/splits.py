@@ -7,7 +7,7 @@ import numpy as np
 
 from mmtkit.core.corpus import IMAGES, Corpus, corpus_files
 from mmtkit.core.errors import InputError
-from mmtkit.core.images import image_id
+from mmtkit.core.images import image_id, shared_folder
 from mmtkit.core.manifests import digest
 from mmtkit.studies.training import Workshop
 
@@ -20,7 +20,11 @@ class ImageSplit:
         named = (id_ for prefix in config.train for id_ in self.ids_of(config.locate(prefix)))
         candidates = dict.fromkeys(named)
         excluded = set(Corpus.read_all(held_out).ids_among(candidates))
+        if workshop.store is None:  # the training list's own folder has not been dropped then
+            folder, held = shared_folder(candidates), map(self.ids_of, held_out)
+            excluded |= {folder + id_ for ids in held for id_ in ids}
         ids = [id_ for id_ in candidates if id_ not in excluded]
+        self.rows: dict[Path, int] = {}  # of each corpus that a step will write
         self.order = [ids[index] for index in np.random.default_rng(seed).permutation(len(ids))]
 
     def ids_of(self, prefix: Path) -> list[str]:
@@ -54,4 +58,5 @@ class ImageSplit:
                 inputs=[path for prefix in prefixes for path in corpus_files(prefix, columns)],
                 settings={"languages": list(languages), "images": digest(sorted(chosen))},
             )
+            self.rows[study[name].folder / "corpus"] = len(corpus)
         return study[name].folder / "corpus"

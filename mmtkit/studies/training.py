@@ -7,9 +7,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from mmtkit import features, models
 from mmtkit.core.corpus import IMAGES, Corpus, corpus_files
 from mmtkit.core.errors import InputError
+from mmtkit.core.hardware import choose_device
 from mmtkit.core.settings import flatten
 from mmtkit.features.extractors import check_extractor_name
 from mmtkit.features.pictures import PictureFolder
@@ -32,6 +35,7 @@ class Trained:
     search: dict[str, Any]  # kept out of the training, so that another beam does not repeat it
     user_modules: list[str]
     device: str
+    lowercases: bool
 
     @property
     def inputs(self) -> list[Step | Path]:
@@ -51,7 +55,8 @@ class Workshop:
     """Adds the steps for features and models to `study`, as `config` describes them."""
 
     def __init__(self, study: Study, config: StudyConfig, device: str = "auto") -> None:
-        self.study, self.config, self.device = study, config, device
+        self.study, self.config = study, config
+        self.device = choose_device(device, torch.cuda.device_count())
         self._checked_rows = cache(self._check_corpus)
         self.known_images = cache(self._open_images)
         self.store = config.locate(config.features) if config.features else None
@@ -82,8 +87,12 @@ class Workshop:
         valid: Path,
         *,
         captioner: bool = False,
+        pairs: int | None = None,
     ) -> Trained:
-        """`languages` are the source and the target, or those that a `captioner` writes."""
+        """`languages` are the source and the target, or those that a `captioner` writes.
+
+        `pairs` is the size that the preset goes by. It is needed if a step writes the data.
+        """
         cls = find_architecture(system.arch)
         if cls.reads_text == captioner:
             raise InputError(
@@ -96,7 +105,8 @@ class Workshop:
             for path in self.corpus_inputs(prefix, languages, store, all_images=cls.uses_images)
         ]
         steps, step_files = self._segmenter_steps(system, languages)
-        overrides, recipe, search = self._settings(system, cls, train, languages)
+        pairs = pairs or sum(self._checked_rows(p, tuple(languages), None, True) for p in train)
+        overrides, recipe, search = self._settings(system, cls, pairs)
         options: dict[str, Any] = {"seed": seed, "tokenized": self.config.tokenized}
 
         def run(folder: Path) -> None:
@@ -105,6 +115,7 @@ class Workshop:
                 "arch": cls,
                 "features": features.Store(store) if store else None,
                 "preset": system.preset,
+                "preset_pairs": pairs,
                 "settings": overrides,
                 "device": self.device,
                 "resume": True,
@@ -134,15 +145,14 @@ class Workshop:
             resumes=True,
         )
         user_modules = [module.__name__] if module else []
-        return Trained(step, store if cls.uses_images else None, search, user_modules, self.device)
+        lowercases = "lower" in (steps[languages[-1]] or ())
+        reads = store if cls.uses_images else None
+        return Trained(step, reads, search, user_modules, self.device, lowercases)
 
     def _settings(
-        self, system: System, cls: type[Network], train: Sequence[Path], languages: Sequence[str]
+        self, system: System, cls: type[Network], pairs: int
     ) -> tuple[dict[str, Any], Any, dict[str, Any]]:
         """The training's overrides, all that they come to, and the search."""
-        # Presets go by the corpus's size, which is not known yet if a step will write it.
-        sized = not any(map(self.study.maker_of, train))
-        pairs = sum(self._checked_rows(p, tuple(languages), None, True) for p in train if sized)
         given = dict(flatten(self.config.settings))
         for key, value in flatten(system.settings):
             given.pop(key, None)  # the last spelling of a setting wins
@@ -150,7 +160,7 @@ class Workshop:
         recipe = resolve_recipe(cls, pairs, system.preset, None, given).to_dict()
         search = recipe.pop("search")
         overrides = {k: v for k, v in given.items() if k.removeprefix("search.") not in search}
-        return overrides, recipe if sized else [recipe, system.preset, overrides], search
+        return overrides, recipe, search
 
     def _add_extraction(self) -> Step:
         config = self.config
@@ -193,8 +203,10 @@ class Workshop:
                 parse_step(spec)
             return spec
 
-        for lang in (self.config.steps | system.steps).keys() - self.config.languages():
-            raise InputError(f"steps.{lang} is for a language that this study does not have.")
+        if strays := (self.config.steps | system.steps).keys() - self.config.languages():
+            raise InputError(
+                f"steps.{min(strays)} is for a language that this study does not have."
+            )
         specs = {lang: self._step_specs(system, lang) for lang in languages}
         return {k: None if v is None else list(map(located, v)) for k, v in specs.items()}, files
 

@@ -16,6 +16,8 @@ _APOSTROPHE_IN_WORD = re.compile(r"(?<=\w)’(?=\w)")
 _SPLIT_CLITIC = re.compile(r"(?<=\w) ' (?=(?:s|n|t|ne|nen)\b)")
 # Spaces that the Moses detokeniser leaves: 5: 30, and / or, “so ”.
 _STRAY_SPACE = re.compile(r"(?<=\d:) (?=\d\d\b)|(?<=\w) (?=/ \w)|(?<=\w /) (?=\w)| (?=”)")
+# It takes every second “ for a closing one, since it does not count ”.
+_OPENING_QUOTE = re.compile("“ (?=[^„“]*”)")
 
 
 def moses_languages() -> list[str]:
@@ -79,5 +81,5 @@ class Moses:
         text = " ".join(tokens)
         if self.escape:
             text = self._detokenizer.unescape_xml(text)
-        text = _SPLIT_CLITIC.sub("'", text)
+        text = _OPENING_QUOTE.sub("“", _SPLIT_CLITIC.sub("'", text))
         return _STRAY_SPACE.sub("", self._detokenizer.detokenize(text.split(), unescape=False))

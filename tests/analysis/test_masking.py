@@ -64,6 +64,9 @@ def test_a_masked_corpus_trains_with_whole_masks_and_is_scored(tmp_path):
         ["1", "2"],
     )
 
+    again = ["--data", tmp_path / "masked", "--people", "-o", tmp_path / "twice"]
+    assert "masked already" in refusal(*mask, *again)
+
     masked = Corpus.read(tmp_path / "masked", ["en", "de"])
     settings = TINY | {"max_steps": 1}
     models.train(masked, masked, src="en", tgt="de", settings=settings, out=tmp_path / "model")

@@ -80,6 +80,10 @@ def test_outputs_are_scored_and_a_constant_is_undefined(tmp_path):
     assert "--ref" in refusal("analysis", "subwords", *flags[:-2])
 
 
+def test_the_marks_of_sentencepiece_and_bpe_are_no_difference():
+    assert study_of(["a do@@ g runs"] * 2, ["▁a ▁do g ▁ runs", "▁a ▁dog ▁runs"]).distances == [0, 2]
+
+
 def test_rounding_noise_on_a_constant_is_no_correlation():
     a = Segmentation(["a", "a@@ b", "a@@ b@@ c"], [0.3, 0.5, 0.9])
     assert subword_study(a, Segmentation(["a", "ab", "abc"], [0.1, 0.3, 0.7])).pearson.r is None

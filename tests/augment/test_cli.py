@@ -80,7 +80,7 @@ def test_a_killed_sampling_run_ends_as_an_unbroken_one(flags, scene_model, scene
             time.sleep(0.002)
         process.kill()
     assert "other data or models" in refusal(*arguments, tmp_path / "killed", "--seed", 2)
-    for name in ("killed", "unbroken"):
+    for name in ("killed", "unbroken", "unbroken"):
         run(*arguments, tmp_path / name)
     for end in ("en", "ja", "images", "json"):
         assert read(tmp_path / f"killed.{end}") == read(tmp_path / f"unbroken.{end}")

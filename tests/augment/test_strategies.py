@@ -137,15 +137,19 @@ def test_an_interrupted_run_does_only_the_rest_and_only_for_the_same_job(tmp_pat
     with pytest.raises(InputError, match="other data or models"):
         back(SPARE.subset([0, 2]), out)
 
+    (tmp_path / "out.de").write_text("somebody's\n")
+    with pytest.raises(InputError, match=r"out\.de already exists"):
+        back(SPARE, out)
+    (tmp_path / "out.de").unlink()
+
     made = rows(back(SPARE, out))
-    assert rows(back(SPARE, out)) == made
     assert translator.seen == ["cat", "puppy"]
     assert made == rows(back(SPARE))
     assert sorted(p.suffix for p in tmp_path.iterdir()) == [".de", ".en", ".images", ".json"]
     made_by = json.loads((tmp_path / "out.json").read_text())["made_by"]
     assert made_by["strategy"].endswith(":BackTranslation")
     with pytest.raises(InputError, match="already exists"):
-        back(SPARE, out, tag="<bt>")
+        back(SPARE, out)  # it might be another model of the same class
     assert back(SPARE, out, tag="<bt>", force=True)["de"][0] == "<bt> de(dog)"
 
 

@@ -67,3 +67,12 @@ def test_a_split_parts_the_images_and_keeps_every_row(pictures, share, seed):
     assert sorted(first["en"] + second["en"], key=int) == rows
     assert not first_ids & second_ids
     assert len(first_ids) == round(share * len(set(pictures)))
+
+
+def test_joined_lists_keep_their_own_shared_folders_when_written(tmp_path):
+    lists = [["flickr/1.jpg", "flickr/2.jpg"], ["3.jpg"], ["/coco/vol1/4.jpg", "/coco/vol2/4.jpg"]]
+    first, *others = (Corpus.from_columns({"en": names}, names) for names in lists)
+    sum(others, first).write(tmp_path / "once")
+    Corpus.read(tmp_path / "once", ["en"]).write(tmp_path / "twice")
+    ids = ["1", "2", "3", "vol1/4", "vol2/4"]
+    assert list(Corpus.read(tmp_path / "twice").image_ids(set(ids))) == ids

@@ -117,6 +117,8 @@ def test_sampling_draws_each_token_by_its_probability(settings, share_of_a):
     probabilities = torch.full((MARKERS + 2,), 0.1)
     probabilities[[A, B]] = torch.tensor([0.375, 0.125])
     evenly = torch.arange(200, dtype=torch.float64)[:, None].expand(-1, 2) / 200 + 1e-3
-    found = search(lambda *_: probabilities.log(), [1] * 200, draws=evenly, beam=1, **settings)
+    found = search(
+        lambda *_: probabilities.log(), [1] * 200, draws=evenly, beam=1, sample=True, **settings
+    )
     assert sum(best.tokens == [A] for (best,) in found) == 200 * share_of_a
     assert all(best.tokens in ([A], [B]) for (best,) in found)

@@ -67,6 +67,13 @@ def test_a_mismatch_is_refused_by_name(scene_model, scenes, tmp_path, options, m
     assert not (tmp_path / "model").exists()
 
 
+def test_fine_tuning_keeps_the_architecture_unless_told_otherwise(scene_model, scenes, tmp_path):
+    options = {"init": scene_model("gated"), "features": scenes.store, "settings": FROZEN}
+    assert models.train(
+        scenes.val, scenes.val, src="ja", tgt="en", out=tmp_path, **options
+    ).uses_images
+
+
 def test_a_model_is_not_replaced_by_its_own_fine_tuning(scene_model, scenes):
     folder = scene_model("transformer")
     with pytest.raises(InputError, match="both --init and the output"):

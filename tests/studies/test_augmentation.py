@@ -88,6 +88,16 @@ def test_the_shuffled_control_sees_wrong_images_and_keeps_the_right_ones(study):
     assert right["en"] != wrong["en"]
 
 
+def test_without_a_store_rows_share_a_recipe_and_held_out_images_stay_out(tmp_path):
+    for name, images in [("train", [f"pictures/{n}.jpg" for n in range(20_000)]), ("val", ["7"])]:
+        Corpus.from_columns({"de": images, "en": images}, images).write(tmp_path / name)
+    data = {"base": tmp_path, "train": "train", "valid": "val", "tests": {"val": "val"}}
+    plan = {"split": 10, "strategies": ["back-translate"], "translator": {"arch": "gru"}}
+    study = Augmentation(src="de", tgt="en", **data, **plan).plan(tmp_path / "out")
+    few, all_real = (study[f"train/de/{size}/real/1"] for size in (10, 19_999))
+    assert few.settings["recipe"] == all_real.settings["recipe"]
+
+
 def test_dropping_a_strategy_redoes_only_the_report(study, config):
     fewer = config.model_copy(update={"strategies": config.strategies[1:]})
     status = fewer.plan(study.folder).status()
@@ -101,6 +111,7 @@ def test_dropping_a_strategy_redoes_only_the_report(study, config):
         ({"captions": {}}, "pair-captions needs captions"),
         ({"translator": {"arch": "gru"}}, "translator must read images"),
         ({"captioner": {"arch": "gated"}}, "not a captioner"),
+        ({"captions": {"jp": "captions"}}, "captions in jp"),
         ({"generation": {"bean": 1}}, "generation.beam"),
         ({"also": {"fr": {"seeds": [2]}}}, "must be the same"),
     ],

@@ -182,6 +182,7 @@ def test_a_failed_system_is_named_and_shown_as_missing(folder):
         ('arch = "gated"', "settings.droput = 0", "System gated: Unknown setting"),
         ('arch = "gated"', 'steps.en = ["bpe:codes"]', "Cannot read"),
         ("systems.gated", 'systems."../up"', "also names a folder"),
+        ('arch = "gated"', 'steps.en = ["lower", "moses:en"]', "writes lower case"),
         ("data/test", "data/tset", "There is no file"),
         ('features = "data/store"', "", "It reads images"),
         ("data/store", "data/nowhere", "not a feature store"),
@@ -192,6 +193,16 @@ def test_the_whole_config_is_checked_before_the_first_step(scenes, tmp_path, old
     edit(lay_out(scenes, tmp_path), old, new)
     assert message in refusal(*grid(tmp_path))
     assert not (tmp_path / "out").exists()
+
+
+def test_an_input_edited_during_a_run_leaves_no_gap_in_its_table(folder, finished):
+    shutil.rmtree(folder / "out/report")
+    study = studies.Grid.read(folder / "grid.toml").plan(folder / "out")
+    report = study.steps.pop("report")
+    study.add("edit", lambda _: write(folder / "data/train.en", ["changed"] * 600))
+    study.steps["report"] = report
+    study.run()
+    assert table(folder) == table(finished)
 
 
 def test_a_users_step_builds_on_the_grids(folder):

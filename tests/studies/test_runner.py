@@ -127,11 +127,19 @@ def test_one_step_runs_alone_once_its_inputs_are_there(chain, tmp_path):
         chain.run("ab")
 
 
-def test_files_that_no_step_wrote_are_moved_aside(chain, tmp_path):
-    (tmp_path / "out/a").mkdir(parents=True)
-    write(tmp_path / "out/a/result", ["mine"])
-    chain.run()
-    assert [read(path) for path in tmp_path.glob("out/replaced/a/*/result")] == [["mine"]]
+def test_files_that_no_step_wrote_are_left_alone(chain, tmp_path):
+    (tmp_path / "out/ab").mkdir(parents=True)
+    write(tmp_path / "out/ab/notes", ["mine"])
+    with pytest.raises(InputError, match="No step of this study wrote it"):
+        chain.run()
+    assert (chain.calls, read(tmp_path / "out/ab/notes")) == ([], ["mine"])
+
+
+def test_undoing_a_change_brings_the_old_results_back(chain, tmp_path):
+    for chain.suffix in ("", "!", ""):
+        calls = chain.run()
+    assert (calls, chain.states()) == ([], ["done"] * 4)
+    assert (tmp_path / "out/ab/result").read_text() == "one\ntwo\n"
 
 
 @pytest.mark.parametrize("name", ["../up", "/root", "a", "A/inner", "replaced", "two words", ""])

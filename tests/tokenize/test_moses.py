@@ -20,6 +20,7 @@ def test_multi30k_tokenised_files_are_reproduced(data, lang):
     [
         ("en", 'The man\'s dog (brown) says "hi" & runs.'),
         ("en", "Meet at 5:30 and/or later, for $3.50."),
+        ("en", "One reads “stop”, and another “go” here."),
         ("fr", "L'homme qu'elle aime court."),
         ("de", "Wie geht's? „Gut“, sagt er."),
     ],

@@ -10,14 +10,19 @@ from mmtkit.analysis.cli.options import show
 from mmtkit.analysis.masking import HIDDEN
 from mmtkit.core.commands import force_option, json_option
 from mmtkit.core.corpus import Corpus
+from mmtkit.core.errors import InputError
 from mmtkit.core.lines import aligned_length, read_lines
-from mmtkit.core.text import base_language, is_blank
+from mmtkit.core.text import base_language, is_blank, words
 from mmtkit.tokenize import MeCab
 
-tokenized_option = click.option("--tokenized", is_flag=True, help="Japanese is split already.")
+tokenized_option = click.option(
+    "--tokenized", is_flag=True, help="Japanese or Chinese is split already."
+)
 
 
 def _word_finder(lang: str, tokenized: bool) -> MeCab | None:
+    if base_language(lang) == "zh" and not tokenized:
+        raise InputError("Split Chinese text into words first, and pass --tokenized.")
     return MeCab() if base_language(lang) == "ja" and not tokenized else None
 
 
@@ -51,6 +56,9 @@ def mask(
     masking = analysis.Masking.of(listed=listed, segmenter=_word_finder(src, tokenized), **options)
     made_by = {"masked": src, "from": prefix, "words": listed, **options}
     masking(Corpus.read(prefix, [src, tgt]), src).write(output, made_by=made_by, force=force)
+    counts = [len(words(line)) for line in read_lines(f"{output}.{HIDDEN}")]
+    changed = f"{sum(map(bool, counts)):,} of {len(counts):,} lines"
+    click.echo(f"Masked {sum(counts):,} words in {changed}.", err=True)
 
 
 @click.command("masked-accuracy")

@@ -9,7 +9,7 @@ from mmtkit.analysis.comet import DEFAULT_MODEL
 from mmtkit.analysis.metrics import METRICS, Scoring
 from mmtkit.analysis.reporting.tables import Table, table_format
 from mmtkit.analysis.significance import DEFAULT_RESAMPLES, Test
-from mmtkit.core.commands import option_group, seed_option
+from mmtkit.core.commands import device_option, option_group, seed_option
 from mmtkit.core.manifests import package_versions, to_json
 from mmtkit.core.outputs import check_output
 from mmtkit.tokenize import Pipeline, multi30k_steps
@@ -32,6 +32,7 @@ scoring_options = option_group(
     ),
     click.option("--source", metavar="FILE", help="The source sentences, which COMET reads."),
     click.option("--comet-model", default=DEFAULT_MODEL, metavar="NAME_OR_PATH", show_default=True),
+    device_option,
 )
 system_options = option_group(
     click.argument("files", nargs=-1, metavar="BASELINE SYSTEM..."),
@@ -40,7 +41,7 @@ system_options = option_group(
         "specs",
         multiple=True,
         metavar="NAME=GLOB",
-        help="A system with one or more runs. The first system is the baseline.",
+        help="A system with one or more runs. Plain files come first; the first is the baseline.",
     ),
     click.option(
         "--test", type=click.Choice(get_args(Test)), default="randomization", show_default=True

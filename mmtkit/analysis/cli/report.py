@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from mmtkit import analysis, features
-from mmtkit.analysis.cli.images import load_model, loading_options
+from mmtkit.analysis.cli.images import load_model
 from mmtkit.analysis.cli.options import (
     make_scoring,
     metrics_option,
@@ -17,12 +17,16 @@ from mmtkit.analysis.cli.options import (
 )
 from mmtkit.analysis.cli.subwords import side_options, training_options
 from mmtkit.analysis.reporting.report import MAX_EXAMPLES
+from mmtkit.analysis.significance import Test
 from mmtkit.analysis.systems import Runs, named_paths, system_files
-from mmtkit.core.commands import check_text_output, force_option
+from mmtkit.core.commands import (
+    check_text_output,
+    features_option,
+    force_option,
+    user_module_option,
+)
 from mmtkit.core.errors import unknown_name
 from mmtkit.core.lines import read_lines
-from mmtkit.core.measurement import Measurement
-from mmtkit.core.protocols import Inspection
 
 
 @click.command()
@@ -46,7 +50,8 @@ from mmtkit.core.protocols import Inspection
     metavar="NAME=GLOB",
     help="A system's model folders or logs: learning curves and, with --features, attention.",
 )
-@loading_options
+@features_option
+@user_module_option
 @side_options("--{}", "The test sentences as segmentation {} splits them; a is the baseline's.")
 @training_options
 @click.option("--title", default="Translation report")
@@ -57,13 +62,25 @@ from mmtkit.core.protocols import Inspection
 def report(
     files: Sequence[str],
     specs: Sequence[str],
+    test: Test,
+    resamples: int,
+    seed: int,
     metrics: Sequence[str],
     references: Sequence[str],
     source: str | None,
     score_specs: Sequence[str],
+    src: str,
     images: str | None,
     image_dir: str | None,
     model_specs: Sequence[str],
+    store: str | None,
+    user_modules: Sequence[str],
+    a: str | None,
+    b: str | None,
+    train_a: str | None,
+    train_b: str | None,
+    title: str,
+    max_examples: int,
     export: str | None,
     output: str,
     force: bool,
@@ -76,56 +93,59 @@ def report(
         --ref test.de --lang de --source test.en --images test.images --image-dir photos \\
         --model text=text-model --model gated=gated-model --features store -o report.html
     """
-
-    def take(*names: str) -> dict[str, Any]:
-        return {name: options.pop(name) for name in names}
-
-    testing, loading = take("test", "resamples", "seed"), take("store", "user_modules", "device")
-    page, splits, training = (
-        take("title", "src", "max_examples"),
-        take(*"ab"),
-        take("train_a", "train_b"),
-    )
     scoring, systems = make_scoring(references, **options), system_files(files, specs)
     folders, score_files = _by_system(model_specs, systems), _by_system(score_specs, systems)
-    if any(splits.values()) and not (all(splits.values()) and len(systems) > 1):
+    if (a or b) and not (a and b and len(systems) > 1):
         raise click.UsageError("The subword study needs --a, --b and two systems.")
-    if (image_dir and not images) or (loading["store"] and not (source and images)):
+    if (image_dir and not images) or (store and not (source and images)):
         raise click.UsageError("--image-dir needs --images; --features needs it and --source.")
     if score_files and len(score_files) != len(systems):
         raise click.UsageError("Give --scores for every system, or for none.")
-    texts = [source, images, *references, *splits.values(), *chain(*score_files.values())]
-    check_text_output(output, force, *texts, *training.values(), *chain(*systems.values()))
+    if output == "-":
+        raise click.UsageError("The report is a file. Name it: -o report.html.")
+    texts = [source, images, a, b, *references, *chain(*score_files.values())]
+    check_text_output(output, force, *texts, train_a, train_b, *chain(*systems.values()))
 
     runs = Runs.read(systems, *texts)
     lines = runs.lines
     measured = [Runs(score_files, lines).as_scores()] if score_files else []
     measured += [runs.measure(scoring, metric, references, source) for metric in metrics]
-    comparisons = [analysis.compare(found, **testing) for found in measured]
-    provenance = features.Store(loading["store"]).info.provenance if loading["store"] else None
+    comparisons = [analysis.compare(m, test=test, resamples=resamples, seed=seed) for m in measured]
+    scores = {name: found[0].sentences for name, found in measured[0].items()}
+
+    inspections, provenance, pictures, study = {}, None, None, None
+    if store and source and images:
+        provenance = features.Store(store).info.provenance
+        for name, (folder, *_) in folders.items():
+            if Path(folder).is_dir():
+                model = load_model(folder, store, user_modules=user_modules, device=scoring.device)
+                inspections[name] = model.inspect(lines[source], lines[images])
+    if image_dir and images:
+        pictures = features.Thumbnails(image_dir, lines[images], provenance, images)
+    if a and b:
+        first, second, *_ = scores.values()
+        study = analysis.subword_study(
+            analysis.Segmentation(lines[a], first, read_lines(train_a) if train_a else None),
+            analysis.Segmentation(lines[b], second, read_lines(train_b) if train_b else None),
+        )
     examples = analysis.Examples(
-        lines[references[0]],
-        {name: lines[paths[0]] for name, paths in systems.items()},
-        {name: found[0].sentences for name, found in measured[0].items()},
-        lines[source] if source else None,
-        {side: lines[path] for side, path in splits.items() if path},
-        _inspections(folders, lines[source], lines[images], loading)
-        if provenance and source and images
-        else {},
-        features.Thumbnails(image_dir, lines[images], provenance, images)
-        if image_dir and images
-        else None,
+        references=lines[references[0]],
+        outputs={name: lines[paths[0]] for name, paths in systems.items()},
+        scores=scores,
+        sources=lines[source] if source else None,
+        segmentations={"a": lines[a], "b": lines[b]} if a and b else {},
+        inspections=inspections,
+        pictures=pictures,
     )
     result = analysis.Report(
         {comparison.metric: comparison for comparison in comparisons},
+        title=title,
+        src=src,
         tgt=scoring.lang,
-        logs={
-            name: [analysis.read_log(_log(path)) for path in paths]
-            for name, paths in folders.items()
-        },
-        subwords=_subwords(examples, measured[0], list(training.values())) if splits["a"] else None,
+        logs={name: list(map(_read_log, paths)) for name, paths in folders.items()},
+        subwords=study,
         examples=[examples],
-        **page,
+        max_examples=max_examples,
     )
     if export:
         result.export(export, force=force)
@@ -134,34 +154,10 @@ def report(
 
 def _by_system(specs: Sequence[str], systems: Mapping[str, Any]) -> dict[str, list[str]]:
     found = named_paths(specs)
-    for name in found.keys() - systems.keys():
-        raise unknown_name("system", name, systems)
+    if strays := found.keys() - systems.keys():
+        raise unknown_name("system", min(strays), systems)
     return {name: found[name] for name in systems if name in found}
 
 
-def _log(path: str) -> Path:
-    return Path(path, "log.jsonl") if Path(path).is_dir() else Path(path)
-
-
-def _inspections(
-    folders: Mapping[str, Sequence[str]], sources: list[str], images: list[str], loading: dict
-) -> dict[str, list[Inspection]]:
-    return {
-        name: load_model(paths[0], **loading).inspect(sources, images)
-        for name, paths in folders.items()
-        if Path(paths[0]).is_dir()
-    }
-
-
-def _subwords(
-    examples: analysis.Examples,
-    measured: Mapping[str, Sequence[Measurement]],
-    training: Sequence[str | None],
-) -> Any:
-    """The first system is a, and the second is b."""
-    sides = zip(examples.segmentations.values(), measured.values(), training, strict=False)
-    a, b = (
-        analysis.Segmentation(lines, runs[0].sentences, read_lines(path) if path else None)
-        for lines, runs, path in sides
-    )
-    return analysis.subword_study(a, b)
+def _read_log(path: str) -> list[dict[str, Any]]:
+    return analysis.read_log(Path(path, "log.jsonl") if Path(path).is_dir() else path)

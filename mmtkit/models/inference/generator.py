@@ -183,7 +183,8 @@ class Generator:
         for row in rows:
             given = [*examples.sources[row], *(examples.targets[row] if examples.targets else ())]
             image = examples.image_ids[row].encode() if examples.image_ids else b""
-            rng = np.random.default_rng([self.search.seed, len(given), *given, *image])
+            lang = self.sides[-1].lang.encode()  # or two captioners would draw alike
+            rng = np.random.default_rng([self.search.seed, *lang, len(given), *given, *image])
             draws.append(rng.random(int(limits.max()) + 1))
         return torch.tensor(np.array(draws), device=limits.device)
 

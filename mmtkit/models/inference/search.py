@@ -1,10 +1,10 @@
 """Batched beam search, and sampling as a beam of one whose next token is drawn."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 from torch import Tensor
 
 from mmtkit.core.settings import Settings
@@ -23,6 +23,12 @@ class SearchSettings(Settings):
     temperature: PositiveFloat = 1.0
     top_k: NonNegativeInt = 0  # draw among the likeliest so many; 0 is all
     seed: NonNegativeInt = 1
+
+    @model_validator(mode="after")
+    def _only_for_sampling(self) -> Self:
+        if not self.sample and (self.temperature != 1 or self.top_k):
+            raise ValueError("temperature and top_k need sample (--sample)")
+        return self
 
 
 class Hypothesis(NamedTuple):

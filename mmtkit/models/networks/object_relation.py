@@ -51,7 +51,9 @@ class ObjectRelationTransformer(Transformer):
     def encode(self, batch: Batch) -> Memory:
         images = batch.require_images()
         x = self.region_dropout(self.image_projection(self.image_input(images)).relu()).float()
-        relations = box_relations(images.boxes, self.settings.box_size_offset)
+        # The pictures of a grid share their boxes, and a copy for each would take gigabytes.
+        boxes = images.boxes[:1] if (images.boxes == images.boxes[:1]).all() else images.boxes
+        relations = box_relations(boxes, self.settings.box_size_offset)
         # (batch, layers * heads, queries, keys); the floor also does the ReLU's work.
         geometry = self.image_geometry(relations).clamp_min(1e-6).log().permute(0, 3, 1, 2)
         biases = (geometry + padding_bias(images.padding)).split(self.settings.heads, 1)

@@ -1,17 +1,20 @@
 """`train` and `train_captioner`: corpora in, a saved model out."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.lines import check_lists
+from mmtkit.core.manifests import read_manifest
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.protocols import FeatureStore
 from mmtkit.models.architectures import architecture_name, find_architecture
 from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.translator import Model
 from mmtkit.models.networks import Network
+from mmtkit.models.saving import FORMAT_VERSION, MANIFEST
 from mmtkit.models.training.preparation import Steps
 from mmtkit.models.training.run import Run
 
@@ -23,7 +26,7 @@ def train(
     src: str,
     tgt: str,
     out: StrPath,
-    arch: str | type[Network] = "transformer",
+    arch: str | type[Network] | None = None,
     features: FeatureStore | None = None,
     src_steps: Steps | None = None,
     tgt_steps: Steps | None = None,
@@ -35,11 +38,12 @@ def train(
     `src_steps` and `tgt_steps` replace a side's whole pipeline; among them, a bare `"bpe"` is
     learned from the data. `captions` are images captioned in `src`, for `imagination`.
 
-    The `options` are `preset`, `config` (a TOML file, which overrides it), `settings` (such as
+    `arch` is by default that of `init`, or else `transformer`. The `options` are `preset`,
+    `preset_pairs`, `config` (a TOML file, which overrides the preset), `settings` (such as
     `{"max_steps": 500}`, which override both), `tokenized`, `init`, `user_modules`, `seed`,
     `device`, `workers`, `resume` and `force`.
     """
-    network_class = find_architecture(arch)
+    network_class = _architecture(arch, "transformer", options)
     name = architecture_name(network_class)
     if not network_class.reads_text:
         raise InputError(f"{name} is a captioner: leave out --src (in Python: train_captioner).")
@@ -62,7 +66,7 @@ def train_captioner(
     languages: Sequence[str],
     features: FeatureStore | None,
     out: StrPath,
-    arch: str | type[Network] = "object-relation",
+    arch: str | type[Network] | None = None,
     steps: Mapping[str, Steps | None] | None = None,
     **options: Any,
 ) -> CaptionModel:
@@ -71,7 +75,7 @@ def train_captioner(
     With two `languages`, `data` must be parallel, and the model writes both captions in turn.
     `steps` are by language.
     """
-    network_class = find_architecture(arch)
+    network_class = _architecture(arch, "object-relation", options)
     check_lists(languages=languages)
     if network_class.reads_text:
         raise InputError(f"{architecture_name(network_class)} is a translator, and needs --src.")
@@ -81,3 +85,12 @@ def train_captioner(
     model = Run(network_class, by_language, features, out, **options)(data, valid)
     assert isinstance(model, CaptionModel)
     return model
+
+
+def _architecture(
+    arch: str | type[Network] | None, default: str, options: Mapping[str, Any]
+) -> type[Network]:
+    if arch is None and options.get("init"):
+        manifest = read_manifest(Path(options["init"], MANIFEST), "model", FORMAT_VERSION)
+        return find_architecture(manifest["arch"], options.get("user_modules", ()))
+    return find_architecture(arch or default)

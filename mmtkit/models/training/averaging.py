@@ -16,6 +16,9 @@ class WeightAverage:
     def __init__(self, source: Network, settings: TrainingSettings) -> None:
         self._source, self._settings = source, settings
         self._network = copy.deepcopy(source).eval().requires_grad_(False)
+        for module in self._network.modules():
+            if isinstance(module, torch.nn.RNNBase):
+                module.flatten_parameters()  # copying scatters what cuDNN wants in one piece
         self._snapshots: list[Tensor] = []  # each is all the parameters as one vector
 
     @torch.no_grad()

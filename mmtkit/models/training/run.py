@@ -50,6 +50,7 @@ class Run:
     out: StrPath
     _: KW_ONLY
     preset: str | None = None
+    preset_pairs: int | None = None  # the size that the preset goes by, if not the corpus's own
     config: StrPath | None = None
     settings: Mapping[str, Any] | None = None
     tokenized: bool = False
@@ -84,7 +85,7 @@ class Run:
         self, data: Corpus, valid: Corpus, captions: Corpus | None = None
     ) -> Model | CaptionModel:
         device = torch.device(choose_device(self.device, torch.cuda.device_count()))
-        recipe, languages = self._recipe(len(data)), list(self.steps)
+        recipe, languages = self._recipe(self.preset_pairs or len(data)), list(self.steps)
         run = {"arch": self.name, "languages": languages, "tokenized": self.tokenized}
         run |= {"seed": self.seed, **recipe.to_dict()}
         record.check_folder(self.folder, run, resume=self.resume, force=self.force)

@@ -132,7 +132,7 @@ class Trainer:
                 if stop:
                     raise Interrupted(
                         f"Stopped after step {progress.step}, and saved a checkpoint in "
-                        f"{self.folder}. Add --resume to go on.",
+                        f"{self.folder}. To go on, run it again (models train: with --resume).",
                         stop,
                     )
                 bar.show(

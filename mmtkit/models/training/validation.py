@@ -36,7 +36,7 @@ class ValidationSet(ABC):
     def __call__(self, model: Model | CaptionModel) -> Validation:
         """Greedy BLEU ranks the weights, and the loss breaks ties."""
         loss = -float(np.concatenate(self.log_probs(model)).mean())
-        greedy = model.with_search(beam=1, sample=False)
+        greedy = model.with_search(beam=1, sample=False, temperature=1, top_k=0)
         bleu = self.bleu(greedy).score if math.isfinite(loss) else math.nan
         return Validation({"loss": loss, "bleu": bleu}, [bleu, -loss])
 
