@@ -1,8 +1,10 @@
 """BLEU, which both training and analysis need, and what all of sacrebleu's metrics share."""
 
+import logging
 import re
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import is_normalized
 
 import numpy as np
 from sacrebleu.metrics import BLEU
@@ -12,6 +14,8 @@ from mmtkit.core.lines import check_lists
 from mmtkit.core.measurement import Measurement, MeasuringMetric
 from mmtkit.core.protocols import Score
 from mmtkit.core.text import base_language
+
+logger = logging.getLogger(__name__)
 
 _SUBWORD_MARKS = {
     "@@": (re.compile(r"\S@@(?:\s|$)"), "bpe"),
@@ -30,6 +34,11 @@ def check_hypotheses(hypotheses: Sequence[str], references: Sequence[Sequence[st
     if not all(isinstance(lines[0], str) for lines in references):
         raise InputError(
             "Pass each set of references as an argument of its own: corpus(h, r1, r2)."
+        )
+    if len({is_normalized("NFC", "\n".join(lines)) for lines in (hypotheses, *references)}) > 1:
+        logger.warning(
+            "Only some of these texts have decomposed accents, as macOS writes them, and sacrebleu "
+            "counts those words as different. To compose them: uconv -x any-nfc"
         )
     for mark, (pattern, step) in _SUBWORD_MARKS.items():
         line = next((n for n, text in enumerate(hypotheses, 1) if pattern.search(text)), None)

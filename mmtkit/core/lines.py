@@ -112,7 +112,9 @@ def aligned_length(files: Mapping[str, Iterable[str]]) -> int:
     length = max(count.filled for count in counts.values())
     if any(count.total < length for count in counts.values()):
         sizes = ", ".join(f"{name} has {count.total}" for name, count in counts.items())
-        raise InputError(f"These must have the same number of lines, but {sizes}.")
+        lone_cr = [name for name, lines in files.items() if "\r" in next(iter(lines), "")]
+        hint = f" {lone_cr[0]} has CR where LF must end a line." if lone_cr else ""
+        raise InputError(f"These must have the same number of lines, but {sizes}.{hint}")
     return length
 
 

@@ -136,7 +136,8 @@ class Study:
             )
         wanted = [step.name for step in pending]
         for step in pending:
-            if not self._record(step) and (step.folder.is_file() or visible_files(step.folder)):
+            # In this order, because another process writes a step's record before its files.
+            if (step.folder.is_file() or visible_files(step.folder)) and not self._record(step):
                 raise already_exists(
                     step.folder, "No step of this study wrote it. ", forcible=False
                 )

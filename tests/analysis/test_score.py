@@ -74,3 +74,8 @@ def test_lists_of_unequal_length_are_refused(name):
     assert isinstance(metric, Metric)
     with pytest.raises(InputError, match="same length"):
         metric.corpus(OUTPUT[:2], FIRST)
+
+
+def test_decomposed_accents_score_as_in_sacrebleu_with_the_cause_named(caplog):
+    assert analysis.Chrf().corpus(["la\u0308uft"], ["läuft"]).score < 100
+    assert "decomposed accents" in caplog.text

@@ -71,3 +71,8 @@ def test_unequal_files_are_named_with_their_counts(tmp_path):
 def test_empty_lines_at_the_very_end_are_no_difference(tmp_path):
     paths = [write(tmp_path / "a", ["x", "y", "", " "]), write(tmp_path / "b", ["x", ""])]
     assert read_aligned(paths) == [["x", "y"], ["x", ""]]
+
+
+def test_lines_ended_by_cr_alone_are_named_as_the_cause(tmp_path):
+    with pytest.raises(InputError, match="a has CR where LF"):
+        read_aligned([write(tmp_path / "a", ["x\ry"]), write(tmp_path / "b", "xy")])
