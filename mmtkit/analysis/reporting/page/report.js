@@ -86,7 +86,7 @@ function article(sentence) {
     label.style.color = colors.get(name);
   }
   for (const inspection of sentence.inspections) {
-    const label = `${inspection.system} ${inspection.attention ? "attention" : "gate"}`;
+    const label = `${inspection.attention ? "attention" : "gate"} (${inspection.system})`;
     addLine(label, "tokens", data.src, tokens(inspection, canvas, picture));
   }
   const frame = picture && element("div", { className: "picture" }, element("img", { src: picture.uri, alt: "" }), canvas);
