@@ -193,7 +193,7 @@ def translate(
         shown = track(found, "Translating", checked.lines, show=shows_progress(output))
         for line, translations in enumerate(shown, 1):
             if not translations[0].complete:
-                cut_lines.append(line)
+                cut_lines.append(f"line {line}")
             for text, score, _ in translations:
                 yield f"{line}\t{score:.4f}\t{text}" if nbest else text
 

@@ -54,7 +54,9 @@ class Model(Generator):
     ) -> list[str]:
         """One translation for each sentence, in order. An empty sentence gives an empty one."""
         best = [found[0] for found in self.nbest(sentences, image_ids)]
-        warn_of_cut_lines([line for line, found in enumerate(best, 1) if not found.complete])
+        warn_of_cut_lines(
+            [repr(s[:60]) for s, t in zip(sentences, best, strict=True) if not t.complete]
+        )
         return [found.text for found in best]
 
     def nbest(
@@ -132,11 +134,11 @@ class Model(Generator):
         return examples, [row for row, ids in enumerate(source_ids) if ids]
 
 
-def warn_of_cut_lines(lines: Sequence[int]) -> None:
-    if lines:
+def warn_of_cut_lines(sources: Sequence[str]) -> None:
+    """`sources` name the sentences, by their text or their line."""
+    if sources:
         logger.warning(
-            "%d translations reached the length limit before the model ended them, "
-            "the first on line %d.",
-            len(lines),
-            lines[0],
+            "The length limit ended %d of the translations, the first being that of %s.",
+            len(sources),
+            sources[0],
         )
