@@ -10,13 +10,11 @@ import click
 from mmtkit import augment, features
 from mmtkit.core.commands import (
     Group,
-    device_option,
-    features_option,
     force_option,
+    loading_options,
     option_group,
     search_options,
     seed_option,
-    user_module_option,
 )
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.protocols import Captioner
@@ -51,7 +49,6 @@ direction_options = option_group(
     force_option,
 )
 data_option = click.option("--data", required=True, metavar="PREFIX")
-loading_options = option_group(features_option, user_module_option, device_option)
 strategy_options = option_group(
     data_option,
     direction_options,

@@ -95,6 +95,7 @@ user_module_option = click.option(
     metavar="MODULE",
     help="A module that the model may import its own architecture or segmenter from.",
 )
+loading_options = option_group(features_option, user_module_option, device_option)
 search_options = option_group(
     click.option("--beam", type=int, help="Default: the model's own."),
     click.option(

@@ -16,15 +16,12 @@ from mmtkit.analysis.incongruence import DEFAULT_SHUFFLES
 from mmtkit.analysis.reporting.findings import image_use_table
 from mmtkit.core.commands import (
     check_text_output,
-    device_option,
-    features_option,
     force_option,
     input_option,
     json_option,
-    option_group,
+    loading_options,
     output_option,
     seed_option,
-    user_module_option,
 )
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.lines import chunks, read_lines, write_lines
@@ -32,8 +29,6 @@ from mmtkit.core.text import is_blank
 
 if TYPE_CHECKING:
     from mmtkit.models import Model
-
-loading_options = option_group(features_option, user_module_option, device_option)
 
 
 def load_model(folder: str, store: str | None, **options: Any) -> "Model":
