@@ -1,9 +1,11 @@
 """Extractors that run a pretrained image encoder, from timm or transformers."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -18,45 +20,79 @@ from mmtkit.features.pictures import Framing
 RESNET50 = "resnet50.tv_in1k"  # torchvision's original weights, behind Multi30k's features
 SIGLIP = "google/siglip-base-patch16-224"
 
+T = TypeVar("T")
+
+
+class PretrainedNetwork:
+    """A network on its device, with the normalisation that it was trained with."""
+
+    def __init__(
+        self,
+        module: Any,
+        mean: Sequence[float],
+        std: Sequence[float],
+        device: str,
+        precision: Precision,
+    ) -> None:
+        self.device = torch.device(choose_device(device, torch.cuda.device_count()))
+        self.module = module.eval().to(self.device, memory_format=torch.channels_last)
+        self.mean, self.std = mean, std
+        self.bfloat16 = use_bfloat16(precision, self.device.type)
+
+    @torch.inference_mode()
+    def __call__(self, run: Callable[[Any, Tensor], T], pixels: NDArray[np.uint8]) -> T:
+        """What `run` makes of the module and the (batch, size, size, 3) pixels."""
+        images = torch.from_numpy(pixels).to(self.device) / 255
+        images = (images - images.new_tensor(self.mean)) / images.new_tensor(self.std)
+        try:
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+                return run(self.module, images.permute(0, 3, 1, 2))  # stays channels last
+        except (AssertionError, ValueError) as error:  # how both libraries refuse a picture size
+            raise InputError(f"The extractor cannot take these pictures: {error}") from error
+
 
 @dataclass(frozen=True)
 class Encoder:
     name: str
     weights: str
     framing: Framing
-    network: nn.Module
-    mean: Sequence[float]
-    std: Sequence[float]
-    run: Callable[[Any, Tensor], Tensor]  # network and images to (batch, height, width, dim)
-    device: torch.device
-    bfloat16: bool
+    network: PretrainedNetwork
+    run: Callable[[Any, Tensor], Tensor]  # module and images to (batch, height, width, dim)
 
-    @torch.inference_mode()
     def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.floating]:
-        images = torch.from_numpy(pixels).to(self.device) / 255
-        images = (images - images.new_tensor(self.mean)) / images.new_tensor(self.std)
-        try:
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-                grids = self.run(self.network, images.permute(0, 3, 1, 2))  # stays channels last
-        except (AssertionError, ValueError) as error:  # how both libraries refuse a picture size
-            raise InputError(f"{self.name} cannot take these pictures: {error}") from error
-        return grids.float().cpu().numpy()
+        return self.network(self.run, pixels).float().cpu().numpy()
 
 
-def load_encoder(name: str, device: str, precision: Precision) -> Encoder:
-    where = torch.device(choose_device(device, torch.cuda.device_count()))
+def fold_batch_norms(resnet: nn.Module) -> None:
+    """Merge each batch norm into the convolution before it, which saves a pass over its output."""
+    for parent in list(resnet.modules()):
+        for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and hasattr(norm, "running_var"):
+                frozen: Any = norm  # DETR's is no BatchNorm2d, and has no eps
+                statistics = frozen.running_mean, frozen.running_var, getattr(norm, "eps", 1e-5)
+                conv.weight, conv.bias = nn.utils.fuse_conv_bn_weights(
+                    conv.weight, conv.bias, *statistics, frozen.weight, frozen.bias
+                )
+                setattr(parent, name, nn.Identity())
+
+
+@contextmanager
+def downloading(name: str) -> Iterator[None]:
     try:
-        parts = _siglip() if name == "siglip" else _timm(name)
+        yield
     except OSError as error:
         raise MmtkitError(
             f"Cannot get the weights of {name} from huggingface.co. Check the connection, or run "
             f"this once on a machine that has one and copy its Hugging Face cache. ({error})"
         ) from error
-    parts["network"].eval().to(where, memory_format=torch.channels_last)
-    return Encoder(name, **parts, device=where, bfloat16=use_bfloat16(precision, where.type))
 
 
-def _timm(name: str) -> dict[str, Any]:
+def load_encoder(name: str, device: str, precision: Precision) -> Encoder:
+    with downloading(name):
+        return _siglip(device, precision) if name == "siglip" else _timm(name, device, precision)
+
+
+def _timm(name: str, device: str, precision: Precision) -> Encoder:
     timm = import_extra("timm", "vision")
     model = name.removeprefix("timm:") if name.startswith("timm:") else RESNET50
     pretrained = timm.list_pretrained()
@@ -65,14 +101,13 @@ def _timm(name: str) -> dict[str, Any]:
     network = timm.create_model(model, pretrained=True, num_classes=0)
     config = network.pretrained_cfg
     framing = Framing(config["input_size"][-1], "crop", config["crop_pct"], config["interpolation"])
-    return {
-        "weights": f"timm/{config['architecture']}.{config['tag']}",
-        "framing": framing,
-        "network": network,
-        "mean": config["mean"],
-        "std": config["std"],
-        "run": {"resnet50-res4f": _res4f, "resnet50-avgpool": _pooled}.get(name, _last_grid),
-    }
+    return Encoder(
+        name,
+        f"timm/{config['architecture']}.{config['tag']}",
+        framing,
+        PretrainedNetwork(network, config["mean"], config["std"], device, precision),
+        {"resnet50-res4f": _res4f, "resnet50-avgpool": _pooled}.get(name, _last_grid),
+    )
 
 
 def _res4f(network: Any, images: Tensor) -> Tensor:
@@ -97,18 +132,17 @@ def _last_grid(network: Any, images: Tensor) -> Tensor:
     return output[:, -side * side :].unflatten(1, (side, side))
 
 
-def _siglip() -> dict[str, Any]:
+def _siglip(device: str, precision: Precision) -> Encoder:
     transformers = import_extra("transformers", "vision")
     # The whole model is loaded, as its vision half alone reports every text weight as a problem.
     network = transformers.SiglipModel.from_pretrained(SIGLIP).vision_model
-    return {
-        "weights": SIGLIP,
-        "framing": Framing(network.config.image_size, "squeeze", interpolation="bicubic"),
-        "network": network,
-        "mean": (0.5, 0.5, 0.5),
-        "std": (0.5, 0.5, 0.5),
-        "run": _siglip_vector,
-    }
+    return Encoder(
+        "siglip",
+        SIGLIP,
+        Framing(network.config.image_size, "squeeze", interpolation="bicubic"),
+        PretrainedNetwork(network, (0.5, 0.5, 0.5), (0.5, 0.5, 0.5), device, precision),
+        _siglip_vector,
+    )
 
 
 def _siglip_vector(network: Any, images: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.hardware import Precision
-from mmtkit.core.images import Provenance
+from mmtkit.core.images import ImageBatch, Provenance
 from mmtkit.core.lines import chunks, read_lines
 from mmtkit.core.outputs import StrPath, already_exists
 from mmtkit.core.progress import progress_bar
@@ -68,21 +68,24 @@ def extract(
     )
     framing = replace(model.framing, size=size or model.framing.size, fit=fit or model.framing.fit)
 
-    def grids_of(pixels: np.ndarray) -> np.ndarray:
-        return pool_grid(model(pixels), grid) if grid else model(pixels)
+    def run(pixels: np.ndarray) -> np.ndarray | ImageBatch:
+        output = model(pixels)
+        if not grid:
+            return output
+        if isinstance(output, ImageBatch):
+            raise InputError(f"{model.name} gives regions, which --grid cannot pool.")
+        return pool_grid(output, grid)
 
     # A blank picture shows the grid, and any refusal of the settings, before the store is touched.
-    _, height, width, _ = grids_of(np.zeros((1, framing.size, framing.size, 3), np.uint8)).shape
-    preprocessing: dict[str, str | float] = {
-        "size": framing.size,
-        "fit": framing.fit,
-        "grid": f"{height}x{width}",
-    }
+    blank = run(np.zeros((1, framing.size, framing.size, 3), np.uint8))
+    preprocessing: dict[str, str | float] = {"size": framing.size, "fit": framing.fit}
+    if not isinstance(blank, ImageBatch):
+        preprocessing["grid"] = "{}x{}".format(*blank.shape[1:3])
     if framing.fit == "crop":
         preprocessing["crop_share"] = framing.crop_share
     provenance = Provenance(model.name, model.weights, preprocessing)
 
-    with write_store(out, provenance, force=force) as writer:
+    with write_store(out, provenance, labels=getattr(model, "labels", ()), force=force) as writer:
         remaining = _remaining(ids, folder, writer)
         with progress_bar("Extracting", len(remaining)) as bar:
             for batch in chunks(remaining, batch_size):
@@ -91,7 +94,9 @@ def extract(
                     content = path.read_bytes()
                     pixels.append(framing(open_picture(content, path)))
                     checksums.append(zlib.crc32(content))
-                writer.add(batch, grid_regions(grids_of(np.stack(pixels))), checksums)
+                output = run(np.stack(pixels))
+                regions = output if isinstance(output, ImageBatch) else grid_regions(output)
+                writer.add(batch, regions, checksums)
                 bar.advance(len(batch))
     return Store(out)
 

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from mmtkit.core.errors import unknown_name
 from mmtkit.core.hardware import Precision
+from mmtkit.core.images import ImageBatch
 from mmtkit.features.grids import pool_grid
 from mmtkit.features.pictures import Framing
 
-EXTRACTORS = ("pixels", "resnet50-res4f", "resnet50-avgpool", "timm:MODEL", "siglip")
+EXTRACTORS = ("pixels", "resnet50-res4f", "resnet50-avgpool", "timm:MODEL", "siglip", "detr")
 
 
 class Extractor(Protocol):
@@ -24,8 +25,11 @@ class Extractor(Protocol):
     def framing(self) -> Framing:
         """How it wants its pictures, unless the user chooses otherwise."""
 
-    def __call__(self, pixels: NDArray[np.uint8], /) -> NDArray[np.floating]:
-        """(batch, size, size, 3) to (batch, height, width, dim); 1 by 1 for a pooled vector."""
+    def __call__(self, pixels: NDArray[np.uint8], /) -> NDArray[np.floating] | ImageBatch:
+        """(batch, size, size, 3) to (batch, height, width, dim); 1 by 1 for a pooled vector.
+
+        A detector gives regions instead, and names their classes in an attribute `labels`.
+        """
 
 
 class Pixels:
@@ -49,6 +53,8 @@ def make_extractor(name: str, device: str, precision: Precision) -> Extractor:
     check_extractor_name(name)
     if name == "pixels":
         return Pixels()
-    from mmtkit.features.encoders import load_encoder  # imports torch
+    from mmtkit.features import detector, encoders  # these import torch
 
-    return load_encoder(name, device, precision)
+    if name == "detr":
+        return detector.Detr.load(device, precision)
+    return encoders.load_encoder(name, device, precision)
