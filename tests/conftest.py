@@ -1,9 +1,13 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
 from mmtkit import datasets, features
+from mmtkit.core import Provenance
+from mmtkit.datasets.scenes import COLOURS
 from tests.support import ROOT, train_tiny
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -26,6 +30,18 @@ def scenes(tmp_path_factory):
     corpora = datasets.make_scenes(folder, {"train": 600, "val": 20, "test": 40})
     store = features.extract(folder / "images", "pixels", out=folder / "store")
     return SimpleNamespace(folder=folder, store=store, **corpora)
+
+
+@pytest.fixture(scope="session")
+def scene_regions(scenes):
+    """The scenes' cells as a detector's regions, each labelled by its scene's colour."""
+    corpus, folder = scenes.train + scenes.val + scenes.test, scenes.folder / "regions"
+    cells = scenes.store.batch(corpus.images)
+    colours = [[n] for text in corpus["en"] for n, c in enumerate(COLOURS) if c in text.split()]
+    labels = np.broadcast_to(colours, cells.padding.shape)
+    with features.write_store(folder, Provenance("cells"), labels=list(COLOURS)) as writer:
+        writer.add(corpus.images, replace(cells, labels=labels))
+    return features.Store(folder)
 
 
 @pytest.fixture(scope="session")

@@ -25,6 +25,7 @@ TINY_GRU = {key: value for key, value in TINY.items() if key.startswith("trainin
     "model.dim": 32,
     "model.embedding_dim": 24,
 }
+TINY_ENCODER = {key: value for key, value in TINY.items() if key != "model.decoder_layers"}
 TINY_FLAGS = [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
 
 

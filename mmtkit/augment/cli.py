@@ -133,6 +133,19 @@ def multimodal_back_translate(translator: str, **options: Any) -> None:
     job.run(strategy, options["tgt"])
 
 
+@main.command("forward-translate")
+@click.option("--translator", required=True, metavar="MODEL", help="From the source to the target.")
+@generating_options
+def forward_translate(translator: str, **options: Any) -> None:
+    """Translate source-language captions, to make a corpus for pre-training.
+
+    \b
+    mmtkit augment forward-translate --data captions --src en --tgt ja --translator en-ja -o general
+    """
+    job = _Job.of(**options)
+    job.run(augment.ForwardTranslation(job.translator(translator), **job.direction), options["src"])
+
+
 @main.command("caption-back-translate")
 @captioner_option("tgt")
 @translator_option

@@ -1,4 +1,4 @@
-"""Nakamura & Yoshinaga's strategies and their control, and joint captioning.
+"""Nakamura & Yoshinaga's strategies and their control, joint captioning, and forward translation.
 
 In each, `src` and `tgt` are the direction of the model that the new pairs will train.
 """
@@ -29,12 +29,10 @@ class BackTranslation(Strategy):
             raise InputError("This translator reads images. Use multimodal-back-translate.")
 
     def rows(self, corpus: Corpus) -> Iterable[Row]:
-        images = corpus.column(IMAGES) if corpus.has_images else repeat("")
-        return map(Row, repeat(""), corpus.column(self.tgt), images)
+        return map(Row, repeat(""), corpus.column(self.tgt), _any_images(corpus))
 
     def check(self, corpus: Corpus) -> None:
-        if check_lengths := getattr(self.translator, "check_lengths", None):
-            check_lengths(corpus.column(self.tgt), f"{corpus.name}.{self.tgt}")
+        _check_input(corpus, self.translator)
 
     def complete(self, rows: Sequence[Row]) -> Sequence[Row]:
         return _back_translated(self.translator, rows)
@@ -47,10 +45,23 @@ class MultimodalBackTranslation(BackTranslation):
         if not self.translator.uses_images:
             raise InputError("This translator reads no images. Use back-translate.")
 
+
+class ForwardTranslation(Strategy):
+    """Translate source-language captions: Hirasawa & Komachi's corpus for pre-training."""
+
+    def __init__(self, translator: Translator, *, src: str, tgt: str) -> None:
+        self.translator = _going(translator, src, tgt, f"{src} to {tgt}")
+        super().__init__(src=src, tgt=tgt, translator=translator)
+
+    def rows(self, corpus: Corpus) -> Iterable[Row]:
+        return map(Row, corpus.column(self.src), repeat(""), _any_images(corpus))
+
     def check(self, corpus: Corpus) -> None:
-        super().check(corpus)
-        image_names(corpus)
-        _check_images(corpus, [self.translator], corpus.column(self.tgt))
+        _check_input(corpus, self.translator)
+
+    def complete(self, rows: Sequence[Row]) -> Sequence[Row]:
+        targets = _translated(self.translator, [row.source for row in rows], rows)
+        return [row._replace(target=text) for row, text in zip(rows, targets, strict=True)]
 
 
 class _FromImages(Strategy):
@@ -143,12 +154,28 @@ class PairCaptions(Strategy):
 
 
 def _backward(translator: Translator, src: str, tgt: str) -> Translator:
-    if (translator.src, translator.tgt) != (tgt, src):
+    return _going(translator, tgt, src, f"{src} to {tgt}")
+
+
+def _going(translator: Translator, reads: str, writes: str, purpose: str) -> Translator:
+    if (translator.src, translator.tgt) != (reads, writes):
         raise InputError(
-            f"To make pairs for {src} to {tgt}, the translator must go from {tgt} to {src}. "
+            f"To make pairs for {purpose}, the translator must go from {reads} to {writes}. "
             f"This one goes from {translator.src} to {translator.tgt}."
         )
     return translator
+
+
+def _any_images(corpus: Corpus) -> Iterable[str]:
+    return corpus.column(IMAGES) if corpus.has_images else repeat("")
+
+
+def _check_input(corpus: Corpus, translator: Translator) -> None:
+    if check_lengths := getattr(translator, "check_lengths", None):
+        check_lengths(corpus.column(translator.src), f"{corpus.name}.{translator.src}")
+    if translator.uses_images:
+        image_names(corpus)
+        _check_images(corpus, [translator], corpus.column(translator.src))
 
 
 def _writing(captioner: Captioner, *languages: str) -> Captioner:
@@ -170,11 +197,16 @@ def _check_images(corpus: Corpus, models: Iterable[Any], needed_where: Iterable[
 
 
 def _back_translated(translator: Translator, rows: Sequence[Row]) -> list[Row]:
-    """An empty target keeps an empty source, whatever the translator would make of it."""
-    filled = [n for n, row in enumerate(rows) if not is_blank(row.target)]
+    sources = _translated(translator, [row.target for row in rows], rows)
+    return [row._replace(source=text) for row, text in zip(rows, sources, strict=True)]
+
+
+def _translated(translator: Translator, lines: Sequence[str], rows: Sequence[Row]) -> list[str]:
+    """An empty line stays empty, whatever the translator would make of it."""
+    filled = [n for n, line in enumerate(lines) if not is_blank(line)]
     images = [rows[n].image for n in filled] if translator.uses_images else None
-    sources = translator.translate([rows[n].target for n in filled], images) if filled else []
-    if len(sources) != len(filled):
-        raise InputError(f"The translator gave {len(sources)} lines for {len(filled)}.")
-    by_row = dict(zip(filled, sources, strict=True))
-    return [row._replace(source=by_row.get(n, "")) for n, row in enumerate(rows)]
+    outputs = translator.translate([lines[n] for n in filled], images) if filled else []
+    if len(outputs) != len(filled):
+        raise InputError(f"The translator gave {len(outputs)} lines for {len(filled)}.")
+    by_row = dict(zip(filled, outputs, strict=True))
+    return [by_row.get(n, "") for n in range(len(lines))]

@@ -1,19 +1,23 @@
 """Networks, training, search and saved models."""
 
 from mmtkit.models.inference.captioner import CaptionModel
+from mmtkit.models.inference.pretrained import Pretrained
 from mmtkit.models.inference.search import SearchSettings
 from mmtkit.models.inference.translator import Model, Translation
-from mmtkit.models.saving import load, load_captioner
-from mmtkit.models.training.api import train, train_captioner
+from mmtkit.models.saving import load, load_captioner, load_pretrained
+from mmtkit.models.training.api import pretrain, train, train_captioner
 from mmtkit.models.training.record import read_summary
 
 __all__ = [
     "CaptionModel",
     "Model",
+    "Pretrained",
     "SearchSettings",
     "Translation",
     "load",
     "load_captioner",
+    "load_pretrained",
+    "pretrain",
     "read_summary",
     "train",
     "train_captioner",

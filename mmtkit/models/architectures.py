@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.plugins import class_path, import_class, import_saved_class
-from mmtkit.models.networks import ARCHITECTURES, Network
+from mmtkit.models.networks import ARCHITECTURES, NETWORKS, OBJECTIVES, Network, Trainable
 
 
 def find_architecture(
@@ -19,6 +19,8 @@ def find_architecture(
         )
     elif arch in ARCHITECTURES:
         found = ARCHITECTURES[arch]
+    elif arch in OBJECTIVES:
+        raise InputError(f"{arch} is an objective: use models pretrain --objective {arch}.")
     else:
         raise unknown_name("architecture", arch, ARCHITECTURES)
     if not (isinstance(found, type) and issubclass(found, Network)):
@@ -26,6 +28,6 @@ def find_architecture(
     return found
 
 
-def architecture_name(network_class: type[Network]) -> str:
-    names = {found: name for name, found in ARCHITECTURES.items()}
+def architecture_name(network_class: type[Trainable]) -> str:
+    names = {found: name for name, found in NETWORKS.items()}
     return names.get(network_class, class_path(network_class))

@@ -33,6 +33,7 @@ def to_tensors(images: ImageBatch, device: torch.device) -> Images:
         features=torch.tensor(images.features, device=device).float(),
         padding=torch.tensor(images.padding, device=device),
         boxes=torch.tensor(boxes, device=device).float(),
+        labels=None if images.labels is None else torch.tensor(images.labels, device=device).long(),
     )
 
 

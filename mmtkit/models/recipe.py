@@ -14,7 +14,7 @@ from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.settings import Settings, flatten, read_toml
 from mmtkit.models.inference.search import SearchSettings
-from mmtkit.models.networks import ARCHITECTURES, Network, NetworkSettings
+from mmtkit.models.networks import NETWORKS, Network, NetworkSettings, Trainable
 from mmtkit.models.training.settings import TrainingSettings
 
 PRESETS = Path(__file__).parent / "presets"
@@ -32,10 +32,10 @@ class Recipe:
     text: TextSettings
     model: NetworkSettings
     training: TrainingSettings
-    search: SearchSettings
+    search: SearchSettings | None = None  # pre-training has none
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: section.model_dump(mode="json") for name, section in vars(self).items()}
+        return {name: part.model_dump(mode="json") for name, part in vars(self).items() if part}
 
     def __str__(self) -> str:
         return "\n".join(
@@ -60,7 +60,7 @@ def parse_assignment(text: str) -> tuple[str, Any]:
 
 
 def resolve_recipe(
-    network_class: type[Network],
+    network_class: type[Trainable],
     pairs: int,
     preset: str | None = None,
     config: StrPath | None = None,
@@ -75,12 +75,13 @@ def resolve_recipe(
         "text": TextSettings,
         "model": network_class.settings_class,
         "training": TrainingSettings,
-        "search": SearchSettings,
     }
+    if issubclass(network_class, Network):
+        classes["search"] = SearchSettings
     known = [f"{section}.{key}" for section, cls in classes.items() for key in cls.model_fields]
     values: dict[str, dict[str, Any]] = {section: {} for section in classes}
-    *layers, tuning = _preset_layers(preset or network_class.default_preset, network_class, pairs)
-    layers += [] if inherited is None else [tuning, dict(inherited)]
+    layers, tuning = _preset_layers(preset or network_class.default_preset, network_class, pairs)
+    layers += [] if inherited is None else [*tuning, dict(inherited)]
     for layer in [*layers, read_toml(config) if config else {}, overrides or {}]:
         for name, value in flatten(layer):
             section, key = _full_name(name, known).split(".")
@@ -91,22 +92,27 @@ def resolve_recipe(
     return Recipe(**sections)
 
 
-def _preset_layers(name: str, network_class: type[Network], pairs: int) -> list[dict[str, Any]]:
-    """A preset's parts: general, for this corpus size, for this architecture, and for --init."""
+def _preset_layers(
+    name: str, network_class: type[Trainable], pairs: int
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """A preset's parts that apply, and those that apply as well with --init."""
     if name not in preset_names():
         raise unknown_name("preset", name, preset_names())
     preset = read_toml(PRESETS / f"{name}.toml")
     families, tuning = preset.pop("architectures", []), preset.pop("init", {})
-    if families and not issubclass(network_class, tuple(ARCHITECTURES[f] for f in families)):
+    if families and not issubclass(network_class, tuple(NETWORKS[f] for f in families)):
         raise InputError(f"The preset {name} is for {' and '.join(families)}, and their kin.")
-    sizes, by_architecture = preset.pop("size", [{}]), preset.pop("arch", {})
+    return _parts(preset, network_class, pairs), _parts(tuning, network_class, pairs)
+
+
+def _parts(
+    table: dict[str, Any], network_class: type[Trainable], pairs: int
+) -> list[dict[str, Any]]:
+    """Its general settings, those for this corpus size, and those for this architecture."""
+    sizes, by_architecture = table.pop("size", [{}]), table.pop("arch", {})
     size = next(size for size in sizes if pairs <= size.pop("up_to_pairs", math.inf))
-    own = [
-        part
-        for arch, part in by_architecture.items()
-        if issubclass(network_class, ARCHITECTURES[arch])
-    ]
-    return [preset, size, *own, tuning]
+    own = [p for arch, p in by_architecture.items() if issubclass(network_class, NETWORKS[arch])]
+    return [table, size, *own]
 
 
 def _full_name(name: str, known: list[str]) -> str:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -15,11 +15,13 @@ from mmtkit.core.manifests import read_json, read_manifest, write_json
 from mmtkit.core.outputs import StrPath, remove
 from mmtkit.core.protocols import FeatureStore
 from mmtkit.models.architectures import architecture_name, find_architecture
+from mmtkit.models.inference.bound import DEFAULT_BATCH_SIZE, BoundNetwork
 from mmtkit.models.inference.captioner import CaptionModel
-from mmtkit.models.inference.generator import DEFAULT_BATCH_SIZE, Generator
+from mmtkit.models.inference.generator import Generator
+from mmtkit.models.inference.pretrained import Pretrained
 from mmtkit.models.inference.search import SearchSettings
 from mmtkit.models.inference.translator import Model
-from mmtkit.models.networks import Network, Sizes
+from mmtkit.models.networks import OBJECTIVES, Sizes, Tlm, Trainable
 from mmtkit.models.side import Side
 from mmtkit.models.tensors import read_tensors, write_tensors
 from mmtkit.models.vocabulary import Vocabulary
@@ -41,9 +43,16 @@ MODEL_FILES = (
         for part in ("vocabulary.json", "segmenter")
     ),
 )
+_KINDS: dict[type, str] = {
+    Model: "a translator",
+    CaptionModel: "a captioner",
+    Pretrained: "a pre-trained encoder",
+}
+
+B = TypeVar("B", bound=BoundNetwork)
 
 
-def save_description(model: Generator, folder: Path) -> None:
+def save_description(model: BoundNetwork, folder: Path) -> None:
     """Write all but the weights, the manifest last. A folder that has it is left as it is."""
     if (folder / MANIFEST).exists():
         return
@@ -60,18 +69,19 @@ def save_description(model: Generator, folder: Path) -> None:
         "tokenized": model.tokenized,
         "settings": network.settings.model_dump(mode="json"),
         "sizes": asdict(network.sizes),
-        "search": model.search.model_dump(mode="json"),
-        "length_slack": model.length_slack,
         "features": model.provenance and asdict(model.provenance),
     }
+    if isinstance(model, Generator):
+        manifest["search"] = model.search.model_dump(mode="json")
+        manifest["length_slack"] = model.length_slack
     write_json(folder / MANIFEST, manifest)
 
 
-def save_weights(network: Network, folder: Path) -> None:
+def save_weights(network: Trainable, folder: Path) -> None:
     write_tensors(folder / WEIGHTS, network.state_dict())
 
 
-def load_weights(network: Network, folder: Path) -> None:
+def load_weights(network: Trainable, folder: Path) -> None:
     try:
         network.load_state_dict(read_tensors(folder / WEIGHTS)[0])
     except RuntimeError as error:
@@ -81,15 +91,25 @@ def load_weights(network: Network, folder: Path) -> None:
 
 def load(folder: StrPath, **options: Any) -> Model:
     """Open a saved translator. The `options` are those of `open_model`."""
-    if not isinstance(model := open_model(folder, **options), Model):
-        raise InputError(f"{folder} is a captioner, and this needs a translator.")
-    return model
+    return _open_as(Model, folder, options)
 
 
 def load_captioner(folder: StrPath, **options: Any) -> CaptionModel:
     """Open a saved captioner. The `options` are those of `open_model`."""
-    if not isinstance(model := open_model(folder, **options), CaptionModel):
-        raise InputError(f"{folder} is a translator, and this needs a captioner.")
+    return _open_as(CaptionModel, folder, options)
+
+
+def load_pretrained(folder: StrPath, **options: Any) -> Pretrained:
+    """Open a saved TLM or VTLM. The `options` are those of `open_model`."""
+    return _open_as(Pretrained, folder, options)
+
+
+def _open_as(kind: type[B], folder: StrPath, options: dict[str, Any]) -> B:
+    if not isinstance(model := open_model(folder, **options), kind):
+        remedy = " Train one from it with --init." * isinstance(model, Pretrained)
+        raise InputError(
+            f"{folder} is {_KINDS[type(model)]}, and this needs {_KINDS[kind]}.{remedy}"
+        )
     return model
 
 
@@ -101,7 +121,7 @@ def open_model(
     device: str = "auto",
     user_modules: Collection[str] = (),
     **search: Any,
-) -> Model | CaptionModel:
+) -> BoundNetwork:
     """Open a saved model, bound to the store `features`.
 
     `search`, such as `beam=1` or `sample=True`, overrides its saved SearchSettings. A user's own
@@ -117,7 +137,8 @@ def open_model(
         logger.warning(
             "The training in %s has not ended: these are its best weights so far.", folder
         )
-    network_class = find_architecture(manifest["arch"], user_modules)
+    arch = manifest["arch"]
+    network_class: Any = OBJECTIVES.get(arch) or find_architecture(arch, user_modules)
     settings = network_class.settings_class.parse(manifest["settings"], "model")
     with torch.random.fork_rng([]):  # opening a model must not shift the caller's random numbers
         network = network_class(settings, Sizes(**manifest["sizes"]))
@@ -131,18 +152,15 @@ def open_model(
         for name in _side_names(network_class)
         if name in manifest
     )
-    model = (Model if network.reads_text else CaptionModel)(
-        network.to(choose_device(device, torch.cuda.device_count())),
-        sides,
-        SearchSettings.parse(manifest["search"], "search"),
-        manifest["length_slack"],
-        manifest["tokenized"],
-        manifest["features"] and Provenance(**manifest["features"]),
-        features,
-        batch_size,
-    )
-    return model.with_search(**search)
+    network.to(choose_device(device, torch.cuda.device_count()))
+    provenance = manifest["features"] and Provenance(**manifest["features"])
+    parts: Any = network, sides, manifest["tokenized"], provenance, features, batch_size
+    if isinstance(network, Tlm):
+        return Pretrained(*parts)
+    saved = SearchSettings.parse(manifest["search"], "search")
+    kind = Model if network.reads_text else CaptionModel
+    return kind(*parts, search=saved, length_slack=manifest["length_slack"]).with_search(**search)
 
 
-def _side_names(network_class: type[Network]) -> tuple[str, str]:
+def _side_names(network_class: type[Trainable]) -> tuple[str, str]:
     return TRANSLATOR_SIDES if network_class.reads_text else CAPTIONER_SIDES

@@ -215,7 +215,7 @@ class _Planner:
                     languages,
                     train,
                     valid,
-                    captioner=role == "captioner",
+                    kind="captioner" if role == "captioner" else "translator",
                     pairs=pairs,
                 )
         return self._models[name]

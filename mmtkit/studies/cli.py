@@ -13,8 +13,10 @@ from mmtkit.core.manifests import read_json, to_json
 from mmtkit.studies.augmentation import Augmentation
 from mmtkit.studies.demo import run_demo
 from mmtkit.studies.grid import Grid
+from mmtkit.studies.pretraining import Pretraining
 from mmtkit.studies.results import PAGE, RESULTS, TABLE_TEXT
 from mmtkit.studies.runner import Study
+from mmtkit.studies.subwords import Subwords
 
 DEMO_EXAMPLES = 3
 
@@ -55,6 +57,28 @@ def augmentation(config: str, output: str, device: str, **options: Any) -> None:
     mmtkit study augmentation --config examples/augmentation-small.toml -o runs
     """
     _carry_out(Augmentation.read(config).plan(output, device), **options)
+
+
+@main.command()
+@study_options
+def pretraining(config: str, output: str, device: str, **options: Any) -> None:
+    """Hirasawa & Komachi's study of pre-training: NMT and MMT from scratch, TLM and VTLM.
+
+    \b
+    mmtkit study pretraining --config examples/pretraining-small.toml -o runs
+    """
+    _carry_out(Pretraining.read(config).plan(output, device), **options)
+
+
+@main.command()
+@study_options
+def subwords(config: str, output: str, device: str, **options: Any) -> None:
+    """Hirasawa & Komachi's study of segmentation: general, in-domain and adapted subwords.
+
+    \b
+    mmtkit study subwords --config examples/subwords-small.toml -o runs
+    """
+    _carry_out(Subwords.read(config).plan(output, device), **options)
 
 
 def _carry_out(study: Study, listing: bool, only: str | None, as_json: bool) -> None:

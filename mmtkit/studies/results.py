@@ -1,13 +1,16 @@
 """A study's last step: significance tests, tables and the report, from the runs that ended."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from mmtkit import analysis, features
 from mmtkit.analysis.reporting.findings import SizeCurves
+from mmtkit.analysis.reporting.tables import Table
 from mmtkit.analysis.significance import SystemResult
+from mmtkit.analysis.subwords import SubwordStudy
 from mmtkit.core.corpus import IMAGES, corpus_files
 from mmtkit.core.manifests import package_versions, write_json
 from mmtkit.core.outputs import atomic_path
@@ -34,11 +37,27 @@ class Panel:
         return [step for runs in self.systems.values() for run in runs for step in run.steps]
 
 
-def add_report(panels: Sequence[Panel]) -> Step:
-    """The example browser and the learning curves show the first panel."""
+@dataclass(frozen=True)
+class Findings:
+    """What one kind of study adds to the report."""
+
+    tables: Mapping[str, Table] = field(default_factory=dict)  # by heading
+    results: Mapping[str, Any] = field(default_factory=dict)
+    subwords: SubwordStudy | None = None
+
+
+def add_report(
+    panels: Sequence[Panel],
+    find: Callable[[set[Step]], Findings] = lambda done: Findings(),
+    needs: Sequence[Step] = (),
+) -> Step:
+    """The example browser and the learning curves show the first panel.
+
+    `find` gets the steps that are done, of the panels' and those that it `needs`.
+    """
     evaluation = panels[0].evaluation
     config, study = evaluation.config, evaluation.study
-    inputs: list[Step | Path] = [step for panel in panels for step in panel.steps]
+    inputs: list[Step | Path] = [*needs, *(step for panel in panels for step in panel.steps)]
     if config.image_dir:
         inputs.append(config.locate(config.image_dir))
         for test, prefix in evaluation.tests.items():
@@ -47,14 +66,19 @@ def add_report(panels: Sequence[Panel]) -> Step:
     shown = config.model_dump(include={"title", "note", "metrics", "resamples", "seeds"})
     layout = [[p.name, p.size, p.tabled, list(p.systems), list(p.evaluation.tests)] for p in panels]
     return study.add(
-        "report", partial(_write, panels), inputs=inputs, settings=[layout, shown], tolerant=True
+        "report",
+        partial(_write, panels, find),
+        inputs=inputs,
+        settings=[layout, shown],
+        tolerant=True,
     )
 
 
-def _write(panels: Sequence[Panel], folder: Path) -> None:
+def _write(panels: Sequence[Panel], find: Callable[[set[Step]], Findings], folder: Path) -> None:
     evaluation = panels[0].evaluation
     config, status = evaluation.config, evaluation.study.settled
-    done = {step for panel in panels for step in panel.steps if status[step.name].state == "done"}
+    done = {step for step in evaluation.study["report"].needs if status[step.name].state == "done"}
+    findings = find(done)
     failed = {name: found.error for name, found in status.items() if found.state == "failed"}
     tabled = [panel for panel in panels if panel.tabled]
     columns = [column for panel in tabled for column in _columns(panel, config.metrics, done)]
@@ -77,14 +101,18 @@ def _write(panels: Sequence[Panel], folder: Path) -> None:
         size_curves=curves,
         image_use=image_use,
         logs=logs,
+        subwords=findings.subwords,
+        sections=findings.tables,
     )
     report.export(folder)
     with atomic_path(folder / TABLE_TEXT) as temporary:
         names = [name for name in ("scores", "sizes", "image-use") if name in report.tables]
-        temporary.write_text("".join(f"{report.tables[name]}\n\n" for name in names), "utf-8")
+        tables = [*(report.tables[name] for name in names), *findings.tables.values()]
+        temporary.write_text("".join(f"{table}\n\n" for table in tables), "utf-8")
     results = {
         "comparisons": {label: comparison.to_dict() for label, comparison in comparisons.items()},
         "image_use": {label: list(map(asdict, runs)) for label, runs in image_use.items()},
+        **findings.results,
         "failed": failed,
         "seeds": config.seeds,
         "versions": package_versions("torch", "sacrebleu", "scipy"),

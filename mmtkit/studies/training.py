@@ -1,11 +1,11 @@
 """The steps that make features and models. Adding one checks all that it will read."""
 
 import inspect
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -17,9 +17,10 @@ from mmtkit.core.settings import flatten
 from mmtkit.features.extractors import check_extractor_name
 from mmtkit.features.pictures import PictureFolder
 from mmtkit.models.architectures import architecture_name, find_architecture
-from mmtkit.models.networks import ARCHITECTURES, Network
-from mmtkit.models.recipe import resolve_recipe
+from mmtkit.models.networks import NETWORKS, OBJECTIVES, Trainable
+from mmtkit.models.recipe import Recipe, resolve_recipe
 from mmtkit.models.saving import open_model
+from mmtkit.models.training.origin import check_inherited, inherited_settings
 from mmtkit.models.training.preparation import LEARNED_BPE, filled_rows
 from mmtkit.studies.config import StudyConfig, System
 from mmtkit.studies.runner import Step, Study
@@ -36,6 +37,7 @@ class Trained:
     user_modules: list[str]
     device: str
     lowercases: bool
+    recipe: Recipe
 
     @property
     def inputs(self) -> list[Step | Path]:
@@ -86,33 +88,37 @@ class Workshop:
         train: Sequence[Path],
         valid: Path,
         *,
-        captioner: bool = False,
+        kind: Literal["translator", "captioner", "pretraining"] = "translator",
         pairs: int | None = None,
+        init: Trained | None = None,
+        init_options: Mapping[str, Any] | None = None,
     ) -> Trained:
-        """`languages` are the source and the target, or those that a `captioner` writes.
+        """`languages` are the source and the target, or those that a captioner writes.
 
         `pairs` is the size that the preset goes by. It is needed if a step writes the data.
         """
-        cls = find_architecture(system.arch)
-        if cls.reads_text == captioner:
-            raise InputError(
-                f"{system.arch} is not a {'captioner' if captioner else 'translator'}."
-            )
+        cls = OBJECTIVES[system.arch] if kind == "pretraining" else find_architecture(system.arch)
+        if cls.reads_text == (kind == "captioner"):
+            raise InputError(f"{system.arch} is not a {kind}.")
         store = self._store_for(system, cls)
         inputs = [
             path
             for prefix in (*train, valid)
             for path in self.corpus_inputs(prefix, languages, store, all_images=cls.uses_images)
         ]
-        steps, step_files = self._segmenter_steps(system, languages)
+        given = {} if init else self.config.steps | system.steps  # an init brings its own
+        specs = {lang: given.get(lang) for lang in languages}
+        self.segmenter_steps(given)  # checks them all
+        steps, step_files = self.segmenter_steps(specs)
         pairs = pairs or sum(self._checked_rows(p, tuple(languages), None, True) for p in train)
-        overrides, recipe, search = self._settings(system, cls, pairs)
-        options: dict[str, Any] = {"seed": seed, "tokenized": self.config.tokenized}
+        overrides, recipe = self._settings(system, cls, pairs, init)
+        options = {"seed": seed, "tokenized": self.config.tokenized, **(init_options or {})}
 
         def run(folder: Path) -> None:
             corpora = Corpus.read_all(train, languages), Corpus.read(valid, languages)
             common: dict[str, Any] = options | {
-                "arch": cls,
+                "objective" if kind == "pretraining" else "arch": system.arch,
+                "init": init and init.step.folder,
                 "features": features.Store(store) if store else None,
                 "preset": system.preset,
                 "preset_pairs": pairs,
@@ -121,46 +127,61 @@ class Workshop:
                 "resume": True,
                 "out": folder,
             }
-            if captioner:
+            if kind == "captioner":
                 models.train_captioner(*corpora, languages=languages, steps=steps, **common)
             else:
                 (src, src_steps), (tgt, tgt_steps) = steps.items()
-                models.train(
+                (models.pretrain if kind == "pretraining" else models.train)(
                     *corpora, src=src, tgt=tgt, src_steps=src_steps, tgt_steps=tgt_steps, **common
                 )
 
         # A user's architecture is trained again when its file changes. A notebook has no file.
-        module = None if cls in ARCHITECTURES.values() else inspect.getmodule(cls)
+        module = None if cls in NETWORKS.values() else inspect.getmodule(cls)
         code = getattr(module, "__file__", None)
+        trained_by = recipe.to_dict()
+        search = trained_by.pop("search", {})
         step = self.study.add(
             name,
             run,
-            inputs=[*inputs, *step_files, *filter(None, [store, code])],
+            inputs=[
+                *inputs,
+                *step_files,
+                *filter(None, [store, code]),
+                *([init.step] if init else []),
+            ],
             settings={
                 "arch": architecture_name(cls),
-                "recipe": recipe,
-                "steps": [[lang, self._step_specs(system, lang)] for lang in languages],
+                "recipe": trained_by,
+                "steps": [
+                    [lang, own and list(map(self._movable, own))] for lang, own in specs.items()
+                ],
                 **options,
             },
             resumes=True,
         )
         user_modules = [module.__name__] if module else []
-        lowercases = "lower" in (steps[languages[-1]] or ())
+        lowercases = init.lowercases if init else "lower" in (steps[languages[-1]] or ())
         reads = store if cls.uses_images else None
-        return Trained(step, reads, search, user_modules, self.device, lowercases)
+        return Trained(step, reads, search, user_modules, self.device, lowercases, recipe)
 
     def _settings(
-        self, system: System, cls: type[Network], pairs: int
-    ) -> tuple[dict[str, Any], Any, dict[str, Any]]:
-        """The training's overrides, all that they come to, and the search."""
-        given = dict(flatten(self.config.settings))
+        self, system: System, cls: type[Trainable], pairs: int, init: Trained | None
+    ) -> tuple[dict[str, Any], Recipe]:
+        """The training's overrides, without the search, and all that they come to."""
+        given = {} if cls in OBJECTIVES.values() else dict(flatten(self.config.settings))
         for key, value in flatten(system.settings):
             given.pop(key, None)  # the last spelling of a setting wins
             given[key] = value
-        recipe = resolve_recipe(cls, pairs, system.preset, None, given).to_dict()
-        search = recipe.pop("search")
-        overrides = {k: v for k, v in given.items() if k.removeprefix("search.") not in search}
-        return overrides, recipe, search
+        inherited = None
+        if init:
+            given = {k: v for k, v in given.items() if not k.endswith(("merges", "_bpe"))}
+            inherited = inherited_settings(
+                init.recipe.model, init.recipe.text.joint_vocabulary, cls
+            )
+        recipe = resolve_recipe(cls, pairs, system.preset, None, given, inherited)
+        check_inherited(recipe, inherited or {})
+        search = models.SearchSettings.model_fields
+        return {k: v for k, v in given.items() if k.removeprefix("search.") not in search}, recipe
 
     def _add_extraction(self) -> Step:
         config = self.config
@@ -177,7 +198,7 @@ class Workshop:
             resumes=True,
         )
 
-    def _store_for(self, system: System, cls: type[Network]) -> Path | None:
+    def _store_for(self, system: System, cls: type[Trainable]) -> Path | None:
         if not (cls.uses_images or cls.imagines):
             return None
         store = self.config.locate(system.features) if system.features else self.store
@@ -185,11 +206,12 @@ class Workshop:
             raise InputError('It reads images. Set features = "STORE", or image_dir and [extract].')
         return store
 
-    def _step_specs(self, system: System, lang: str) -> list[str] | None:
-        return (self.config.steps | system.steps).get(lang)
+    def _movable(self, spec: str) -> str:
+        """A step as it is recorded: the study's own folder may move."""
+        return spec.replace(f":{self.study.folder}", ":", 1)
 
-    def _segmenter_steps(
-        self, system: System, languages: Sequence[str]
+    def segmenter_steps(
+        self, specs: Mapping[str, list[str] | None]
     ) -> tuple[dict[str, list[str] | None], list[Path]]:
         """Each language's steps with their files located, and those files."""
         files = []
@@ -199,15 +221,16 @@ class Workshop:
             if argument and name in STEPS_WITH_A_FILE.values():
                 files.append(self.config.locate(argument))
                 spec = f"{name}:{files[-1]}"
+                if self.study.maker_of(files[-1]):
+                    return spec
             if spec != LEARNED_BPE:
                 parse_step(spec)
             return spec
 
-        if strays := (self.config.steps | system.steps).keys() - self.config.languages():
+        if strays := specs.keys() - self.config.languages():
             raise InputError(
                 f"steps.{min(strays)} is for a language that this study does not have."
             )
-        specs = {lang: self._step_specs(system, lang) for lang in languages}
         return {k: None if v is None else list(map(located, v)) for k, v in specs.items()}, files
 
     def _check_corpus(

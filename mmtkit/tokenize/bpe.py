@@ -19,6 +19,7 @@ from mmtkit.core.text import words
 JOINER = "@@"
 
 _HEADER = "#version:"
+_WHOLE_WORDS = "#whole-words:"  # ends the merges; one word a line follows
 _MAX_CACHED_WORDS = 100_000
 
 
@@ -27,21 +28,29 @@ class Bpe:
 
     `merges` are pairs of symbols, first applied first. `version` is subword-nmt's: in 0.1 the end
     of a word is a symbol of its own, and in 0.2 it belongs to the last letter.
+    `whole_words` are looked up first, and never split.
     """
 
-    def __init__(self, merges: Iterable[tuple[str, str]] = (), version: str = "0.2") -> None:
-        self.merges, self.version = tuple(merges), version
+    def __init__(
+        self,
+        merges: Iterable[tuple[str, str]] = (),
+        version: str = "0.2",
+        whole_words: Iterable[str] = (),
+    ) -> None:
+        self.merges, self.version, self.whole_words = tuple(merges), version, frozenset(whole_words)
         # subword-nmt exits on codes without a merge. No word holds a tab, so this never applies.
         self._bpe = BPE(io.StringIO("\n".join([*self._codes(), "\t \t"])))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bpe, (self.merges, self.version)
+        return Bpe, (self.merges, self.version, self.whole_words)
 
     @classmethod
     def load(cls, path: StrPath) -> Bpe:
         """Read subword-nmt's codes, version 0.1 or 0.2, or fastBPE's three columns."""
-        merges, version = [], None
-        for number, line in enumerate(read_lines(path), 1):
+        merges, version, lines = [], None, read_lines(path)
+        for number, line in enumerate(lines, 1):
+            if line.strip() == _WHOLE_WORDS:
+                break
             fields = [field for field in line.split(" ") if field]
             if number == 1 and line.startswith(_HEADER):
                 version = line.removeprefix(_HEADER).strip()
@@ -57,7 +66,7 @@ class Bpe:
                 )
         if version is None:
             raise InputError(f"{path} is empty. Make codes with: mmtkit tokenize learn-bpe")
-        return cls(merges, version)
+        return cls(merges, version, (word for line in lines for word in words(line)))
 
     @classmethod
     def learn(cls, lines: Iterable[str], merges: int) -> Bpe:
@@ -71,8 +80,21 @@ class Bpe:
         pairs = (line.split(" ") for line in codes.getvalue().split("\n")[1:-1])
         return cls((left, right) for left, right in pairs)
 
+    def adapt(self, lines: Iterable[str], min_count: int) -> Bpe:
+        """The same merges, but each word that `lines` have `min_count` times stays whole.
+
+        A further merge would not do: it would also fire inside other words.
+        """
+        if min_count < 1:
+            raise InputError(f"The least count must be at least 1, not {min_count}.")
+        counts = Counter(word for line in lines for word in words(line))
+        frequent = (word for word, count in counts.items() if count >= min_count)
+        split = (word for word in frequent if len(self._bpe.segment_tokens([word])) > 1)
+        return Bpe(self.merges, self.version, self.whole_words.union(split))
+
     def save(self, path: StrPath) -> None:
-        write_lines(path, self._codes())
+        kept = [_WHOLE_WORDS, *sorted(self.whole_words)] if self.whole_words else []
+        write_lines(path, [*self._codes(), *kept])
 
     def _codes(self) -> list[str]:
         return [f"{_HEADER} {self.version}", *map(" ".join, self.merges)]
@@ -80,9 +102,9 @@ class Bpe:
     def segment(self, text: str) -> list[str]:
         if len(self._bpe.cache) > _MAX_CACHED_WORDS:
             self._bpe.cache.clear()
-        tokens = []
+        tokens: list[str] = []
         for word in words(text):
-            pieces = self._bpe.segment_tokens([word])
+            pieces = [word] if word in self.whole_words else self._bpe.segment_tokens([word])
             if pieces[-1].endswith(JOINER):  # would be taken for a joiner: split off the last @
                 pieces[-1:] = [pieces[-1][:-1] + JOINER, "@"]
             tokens += pieces

@@ -114,6 +114,29 @@ def learn_bpe(files: Sequence[str], merges: int, output: str, force: bool) -> No
     bpe.save(output)
 
 
+@main.command()
+@click.argument("codes")
+@files_argument
+@click.option(
+    "--min-count", type=click.IntRange(min=1), required=True, help="How often a word must occur."
+)
+@output_option
+@force_option
+def adapt(codes: str, files: Sequence[str], min_count: int, output: str, force: bool) -> None:
+    """Keep whole the frequent words of a new domain. All others split as before.
+
+    The files hold words, split as they will be before BPE.
+
+    \b
+    mmtkit tokenize adapt general.codes train.tok.en --min-count 20 -o adapted.codes
+    """
+    check_text_output(output, force, codes, *files)
+    general = Bpe.load(codes)
+    adapted = general.adapt(_all_lines(files), min_count)
+    logger.info("%d more words stay whole.", len(adapted.whole_words - general.whole_words))
+    adapted.save(output)
+
+
 @main.command("learn-sentencepiece")
 @files_argument
 @click.option("--size", type=click.IntRange(min=1), required=True, help="The most pieces.")

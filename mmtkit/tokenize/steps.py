@@ -54,17 +54,23 @@ def multi30k_steps(lang: str) -> list[str]:
     return ["lower", f"normalize:{lang}", f"moses-escaped:{lang}"]
 
 
+def step_name(step: Any) -> str:
+    """As on the command line, but without a file."""
+    kind = type(step)
+    if kind is Lower:
+        return "lower"
+    if kind is Normalize:
+        return f"normalize:{step.lang}"
+    if kind is Moses:
+        return f"{'moses-escaped' if step.escape else 'moses'}:{step.lang}"
+    return STEPS_WITH_A_FILE.get(kind) or class_path(kind)
+
+
 def save_step(step: Any, folder: Path, position: int) -> dict[str, str]:
     """Write the step's file, if it has one, and return the entry that `load_step` reads."""
     kind = type(step)
-    if kind is Lower:
-        return {"step": "lower"}
-    if kind is Normalize:
-        return {"step": f"normalize:{step.lang}"}
-    if kind is Moses:
-        return {"step": f"{'moses-escaped' if step.escape else 'moses'}:{step.lang}"}
-    if kind is MeCab and step.dictionary is None:
-        return {"step": "mecab"}
+    if kind in (Lower, Normalize, Moses) or (kind is MeCab and step.dictionary is None):
+        return {"step": step_name(step)}
     if name := STEPS_WITH_A_FILE.get(kind):
         entry = {"step": name, "file": f"{position}.{name}"}
     elif hasattr(kind, "save") and hasattr(kind, "load"):

@@ -9,6 +9,7 @@ from PIL import Image
 
 from mmtkit import features
 from mmtkit.core import image_id, read_lines
+from mmtkit.features.detector import DETR, pool_boxes
 from mmtkit.features.encoders import RESNET50, SIGLIP
 
 
@@ -67,3 +68,38 @@ def test_siglip_gives_the_librarys_own_vector(tmp_path, picture):
     inputs = transformers.AutoImageProcessor.from_pretrained(SIGLIP)(picture, return_tensors="pt")
     expected = transformers.SiglipVisionModel.from_pretrained(SIGLIP)(**inputs).pooler_output
     assert torch.allclose(extracted(tmp_path, "siglip"), expected, atol=0.01)
+
+
+@torch.no_grad()
+def test_detr_gives_the_librarys_own_best_objects(data, tmp_path):
+    name = next(read_lines(data / "multi30k-photos" / "val.images"))
+    options = {"images": [name], "out": tmp_path, "precision": "float32"}
+    store = features.extract(data / "photos", "detr", **options)
+    ours = store.batch([name])
+    assert ours.features.shape == (1, 36, 2048)
+
+    processor = transformers.AutoImageProcessor.from_pretrained(DETR)
+    picture = Image.open(data / "photos" / name).resize((320, 320), Image.Resampling.BILINEAR)
+    config = transformers.DetrConfig.from_pretrained(DETR)
+    config.use_pretrained_backbone = False
+    network = transformers.DetrForObjectDetection.from_pretrained(DETR, config=config)
+    inputs = processor(picture, do_resize=False, return_tensors="pt")
+    (found,) = processor.post_process_object_detection(network(**inputs), 0, [(1, 1)])
+    best = found["scores"].topk(36).indices
+    names = [network.config.id2label[label] for label in found["labels"][best].tolist()]
+    assert [store.info.labels[label] for label in ours.labels[0]] == names
+    np.testing.assert_allclose(ours.boxes[0], found["boxes"][best].clamp(0, 1), atol=1e-3)
+    grid = network.model.backbone(inputs["pixel_values"], inputs["pixel_mask"])
+    grid = (grid[0] if isinstance(grid, tuple) else grid)[-1][0]
+    expected = pool_boxes(grid, torch.tensor(ours.boxes))
+    np.testing.assert_allclose(ours.features, expected, atol=0.01, rtol=0.01)
+
+
+def test_a_box_pools_the_pixels_under_it():
+    torch.manual_seed(0)
+    grid = torch.randn(1, 3, 4, 5)
+    pixels = grid.repeat_interleave(25, 2).repeat_interleave(20, 3)  # 100 by 100
+    corners = [(0, 0, 100, 100), (13, 40, 57, 91), (61, 3, 62, 9)]
+    pooled = pool_boxes(grid, torch.tensor([[*corners, (30, 30, 30, 30)]]) / 100)[0]
+    for row, (x1, y1, x2, y2) in zip(pooled, [*corners, (30, 30, 31, 31)], strict=True):
+        torch.testing.assert_close(row, pixels[0, :, y1:y2, x1:x2].mean((1, 2)), atol=1e-4, rtol=0)

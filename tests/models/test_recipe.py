@@ -2,20 +2,20 @@ import pytest
 
 from mmtkit.core import InputError
 from mmtkit.core.settings import read_toml
-from mmtkit.models.networks import ARCHITECTURES, Sizes, Transformer
+from mmtkit.models.networks import NETWORKS, Sizes, Transformer
 from mmtkit.models.recipe import PRESETS, parse_assignment, preset_names, resolve_recipe
 
 SUITED = [
     (preset, arch)
     for preset in preset_names()
     for family in read_toml(PRESETS / f"{preset}.toml")["architectures"]
-    for arch, network in ARCHITECTURES.items()
-    if issubclass(network, ARCHITECTURES[family])
+    for arch, network in NETWORKS.items()
+    if issubclass(network, NETWORKS[family])
 ]
 
 
 def test_a_preset_of_another_family_is_refused():
-    assert all((network.default_preset, arch) in SUITED for arch, network in ARCHITECTURES.items())
+    assert all((network.default_preset, arch) in SUITED for arch, network in NETWORKS.items())
     with pytest.raises(InputError, match="nakamura is for gru"):
         resolve_recipe(Transformer, 10, "nakamura")
 
@@ -23,7 +23,7 @@ def test_a_preset_of_another_family_is_refused():
 @pytest.mark.parametrize(("preset", "arch"), SUITED)
 def test_every_preset_resolves_for_any_corpus(preset, arch):
     steps = [
-        resolve_recipe(ARCHITECTURES[arch], pairs, preset).training.max_steps
+        resolve_recipe(NETWORKS[arch], pairs, preset).training.max_steps
         for pairs in (10, 2_000, 29_000, 200_000, 3_000_000)
     ]
     assert steps == sorted(steps)

@@ -46,6 +46,7 @@ class Report:
     subwords: SubwordStudy | None = None
     examples: Sequence[Examples] = ()  # scored by the metric of the first comparison
     max_examples: int = MAX_EXAMPLES
+    sections: Mapping[str, Table] = field(default_factory=dict)  # further tables, by heading
 
     def write(self, path: StrPath, *, force: bool = False) -> None:
         """Write the page. It needs no other file, and no network."""
@@ -100,8 +101,7 @@ class Report:
         """By file name."""
         tables = {"scores": findings.summary_table(self.comparisons, self.planned)}
         for number, (label, comparison) in enumerate(self.comparisons.items(), 1):
-            name = "-".join(["scores", str(number), *re.findall(r"\w+", label.lower())])
-            tables[name] = findings.comparison_table(comparison)
+            tables[_file_name(f"scores {number} {label}")] = findings.comparison_table(comparison)
         if self.size_curves:
             tables["sizes"] = findings.size_table(self.size_curves)
         if self.image_use:
@@ -109,7 +109,7 @@ class Report:
         if self.subwords:
             tables["segmentations"] = findings.segmentation_table(self.subwords)
             tables["words"] = findings.word_table(self.subwords)
-        return tables
+        return tables | {_file_name(title): table for title, table in self.sections.items()}
 
     def _plots(self, format: str) -> dict[str, bytes]:
         """By file name."""
@@ -132,3 +132,7 @@ class Report:
         planned = chain(*(self.planned or {}).values(), *self.size_curves.values())
         names = dict.fromkeys([*planned, *compared, *self.logs])
         return dict(zip(names, cycle(COLORS), strict=False))
+
+
+def _file_name(label: str) -> str:
+    return "-".join(re.findall(r"\w+", label.lower()))

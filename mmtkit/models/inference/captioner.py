@@ -11,7 +11,8 @@ from mmtkit.core.errors import InputError
 from mmtkit.core.lines import check_lists
 from mmtkit.core.text import is_blank
 from mmtkit.models.batches import Examples
-from mmtkit.models.inference.generator import Generator, token_limit
+from mmtkit.models.inference.bound import token_limit
+from mmtkit.models.inference.generator import Generator
 from mmtkit.models.vocabulary import END
 
 

@@ -1,9 +1,7 @@
-"""What translators and captioners share: a network with its text sides, store and search."""
+"""What translators and captioners share: scoring and searching."""
 
-import hashlib
-import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,26 +12,14 @@ from torch import Tensor
 
 from mmtkit.core.bleu import Bleu
 from mmtkit.core.errors import InputError, MmtkitError
-from mmtkit.core.images import ImageList, Provenance
-from mmtkit.core.protocols import FeatureStore
-from mmtkit.models.batches import Examples, cut_batches
+from mmtkit.models.batches import Examples
+from mmtkit.models.inference.bound import BoundNetwork
 from mmtkit.models.inference.search import Hypothesis, SearchSettings, beam_search
-from mmtkit.models.networks import Batch, Network, NetworkSettings
+from mmtkit.models.networks import Batch, Network
 from mmtkit.models.networks.base import previous_tokens
 from mmtkit.models.side import Side
 from mmtkit.models.vocabulary import END, MARKERS, PAD, START
 from mmtkit.tokenize import Lower
-
-logger = logging.getLogger(__name__)
-
-MAX_TOKENS = 1000
-BATCH_TOKENS = 4096  # keeps a batch of very long lines within memory
-DEFAULT_BATCH_SIZE = 64
-
-
-def token_limit(settings: NetworkSettings) -> int:
-    """The most tokens that a sentence may have."""
-    return min(MAX_TOKENS, (settings.max_positions or MAX_TOKENS + 1) - 1)
 
 
 class _OwnOutputBleu(Bleu):
@@ -42,44 +28,11 @@ class _OwnOutputBleu(Bleu):
 
 
 @dataclass(frozen=True, repr=False)
-class Generator:
+class Generator(BoundNetwork):
     network: Network
-    sides: tuple[Side, ...]  # a translator's source and target, or a captioner's languages
+    _: KW_ONLY
     search: SearchSettings
     length_slack: int  # an output has at most twice its source's tokens, and this many more
-    tokenized: bool
-    provenance: Provenance | None = None  # of the features that it was trained on
-    store: FeatureStore | None = None
-    batch_size: int = DEFAULT_BATCH_SIZE
-
-    def __post_init__(self) -> None:
-        if self.batch_size < 1:
-            raise InputError(f"The batch size must be at least 1, not {self.batch_size}.")
-        if self.store is not None and self.uses_images:
-            self.check_features(self.store)
-
-    @property
-    def uses_images(self) -> bool:
-        return self.network.uses_images
-
-    def check_features(self, store: FeatureStore) -> None:
-        if self.provenance is None:
-            return
-        info, dim = store.info, self.network.sizes.image_dim
-        conflicts = self.provenance.conflicts(info.provenance)
-        if conflicts := conflicts + [f"size {dim} against {info.dim}"] * (dim != info.dim):
-            raise InputError(
-                f"The model was trained on other features than those in {store}: "
-                f"{', '.join(conflicts)}. Extract them as they were for training."
-            )
-
-    def require_store(self, has_image_ids: bool = True) -> FeatureStore:
-        if self.store is None or not has_image_ids:
-            raise InputError(
-                "This model reads images. Give it --images LIST and --features STORE "
-                "(in Python: image_ids, and features= when loading)."
-            )
-        return self.store
 
     def with_search(self, **changes: Any) -> Self:
         """The same model with other SearchSettings, such as `beam=1`. None changes nothing."""
@@ -93,32 +46,7 @@ class Generator:
         return _OwnOutputBleu(side.lang, tokenized=self.tokenized, lowercase=lowercase)
 
     def describe(self) -> dict[str, Any]:
-        """All that decides its outputs, for the record of a corpus that it writes."""
-        weights = hashlib.sha256()
-        for tensor in self.network.state_dict().values():
-            weights.update(tensor.cpu().numpy().tobytes())
-        return {
-            "network": type(self.network).__name__,
-            "weights": weights.hexdigest(),
-            "search": self.search.model_dump(mode="json"),
-            "features": self.provenance and asdict(self.provenance),
-        }
-
-    def _image_ids(self, names: Sequence[str] | None, needed: Sequence[object]) -> list[str]:
-        images = ImageList(names or (), self.require_store(names is not None), "image_ids")
-        return [images.find(name, n + 1) if needed[n] else "" for n, name in enumerate(names or ())]
-
-    def _batches(
-        self, examples: Examples, rows: Sequence[int], beam: int = 1
-    ) -> Iterator[tuple[list[int], Batch]]:
-        """These rows in batches of similar length."""
-        self.network.eval()
-        texts = [examples.sources, *filter(None, [examples.targets])]
-        lengths = np.array([[len(ids) for ids in text] for text in texts], dtype=np.int64).max(0)
-        order = np.array(sorted(rows, key=lengths.__getitem__), dtype=np.int64)
-        max_tokens = BATCH_TOKENS * self.batch_size // DEFAULT_BATCH_SIZE // -(-beam // 8)
-        for batch in cut_batches(order, lengths + 1, max_tokens, self.batch_size):
-            yield batch.tolist(), examples.batch(batch, self.network.device)
+        return super().describe() | {"search": self.search.model_dump(mode="json")}
 
     @torch.inference_mode()
     def _score(self, examples: Examples, rows: Sequence[int]) -> list[NDArray[np.float32]]:

@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mmtkit.core.lines import check_lists
 from mmtkit.core.protocols import Inspection
-from mmtkit.models.batches import Examples
-from mmtkit.models.inference.generator import Generator, token_limit
+from mmtkit.models.inference.bound import token_limit
+from mmtkit.models.inference.generator import Generator
 from mmtkit.models.side import Side
 
 logger = logging.getLogger(__name__)
@@ -64,9 +63,7 @@ class Model(Generator):
     ) -> list[list[Translation]]:
         """The `n` best translations of each sentence, best first. The beam is at least `n`."""
         results = [[Translation("", 0.0)] for _ in sentences]
-        for row, hypotheses, limit in self._generate(
-            *self._examples(sentences, None, image_ids), n
-        ):
+        for row, hypotheses, limit in self._generate(*self._pairs(sentences, None, image_ids), n):
             results[row] = [
                 Translation(self.target.decode(h.tokens), h.score, len(h.tokens) < limit)
                 for h in hypotheses
@@ -80,7 +77,7 @@ class Model(Generator):
 
         An empty source has no translation, so its array is empty.
         """
-        return self._score(*self._examples(sources, targets, image_ids))
+        return self._score(*self._pairs(sources, targets, image_ids))
 
     @torch.inference_mode()
     def inspect(self, sentences: Sequence[str], image_ids: Sequence[str]) -> list[Inspection]:
@@ -88,7 +85,7 @@ class Model(Generator):
 
         The tokens are the source's or, if it is the decoder that looks, the translation's.
         """
-        examples, rows = self._examples(sentences, None, image_ids)
+        examples, rows = self._pairs(sentences, None, image_ids)
         if self.network.looks_while_decoding:
             best = {row: found[0].tokens for row, found, _ in self._generate(examples, rows)}
             targets = [best.get(row, []) for row in range(len(sentences))]
@@ -115,23 +112,6 @@ class Model(Generator):
         side = self.target if target else self.source
         for _ in side.encode_lines(lines, name, token_limit(self.network.settings)):
             pass
-
-    def _examples(
-        self, sources: Sequence[str], targets: Sequence[str] | None, names: Sequence[str] | None
-    ) -> tuple[Examples, list[int]]:
-        """The input as ids, and the rows whose source is not empty."""
-        check_lists(sentences=sources, targets=targets, image_ids=names)
-        limit = token_limit(self.network.settings)
-        examples = Examples(
-            source_ids := list(self.source.encode_lines(sources, "sentences", limit))
-        )
-        if targets is not None:
-            target_ids = list(self.target.encode_lines(targets, "targets", limit))
-            examples = replace(examples, targets=target_ids)
-        if self.uses_images:
-            image_ids = self._image_ids(names, source_ids)
-            examples = replace(examples, image_ids=image_ids, store=self.store)
-        return examples, [row for row, ids in enumerate(source_ids) if ids]
 
 
 def warn_of_cut_lines(sources: Sequence[str]) -> None:

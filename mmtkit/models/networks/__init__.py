@@ -8,12 +8,14 @@ from mmtkit.models.networks.base import (
     Network,
     NetworkSettings,
     Sizes,
+    Trainable,
 )
 from mmtkit.models.networks.concat import ConcatTransformer
 from mmtkit.models.networks.doubly_attentive import DoublyAttentive
 from mmtkit.models.networks.gated import GatedTransformer
 from mmtkit.models.networks.gru import Gru
 from mmtkit.models.networks.imagination import Imagination
+from mmtkit.models.networks.masked import Tlm, Vtlm
 from mmtkit.models.networks.object_relation import ObjectRelationTransformer
 from mmtkit.models.networks.selective import SelectiveTransformer
 from mmtkit.models.networks.transformer import Transformer, TransformerSettings
@@ -28,9 +30,13 @@ ARCHITECTURES: dict[str, type[Network]] = {
     "doubly-attentive": DoublyAttentive,
     "object-relation": ObjectRelationTransformer,
 }
+OBJECTIVES: dict[str, type[Tlm]] = {"tlm": Tlm, "vtlm": Vtlm}  # of pre-training
+NETWORKS: dict[str, type[Trainable]] = {**ARCHITECTURES, **OBJECTIVES}
 
 __all__ = [
     "ARCHITECTURES",
+    "NETWORKS",
+    "OBJECTIVES",
     "Batch",
     "ConcatTransformer",
     "DecoderState",
@@ -45,6 +51,9 @@ __all__ = [
     "ObjectRelationTransformer",
     "SelectiveTransformer",
     "Sizes",
+    "Tlm",
+    "Trainable",
     "Transformer",
     "TransformerSettings",
+    "Vtlm",
 ]

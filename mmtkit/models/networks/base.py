@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmtkit.core.settings import Settings
-from mmtkit.models.vocabulary import START
+from mmtkit.models.vocabulary import END, START
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
 
@@ -18,6 +18,11 @@ Rate = Annotated[float, Field(ge=0, lt=1)]
 def previous_tokens(target: Tensor) -> Tensor:
     """What the decoder reads in order to predict each token of `target`."""
     return F.pad(target[:, :-1], (1, 0), value=START)
+
+
+def opened(sentences: Tensor) -> Tensor:
+    """With END in front as well, as XLM frames a sentence."""
+    return F.pad(sentences, (1, 0), value=END)
 
 
 def _masked_mean(x: Tensor, padding: Tensor) -> Tensor:
@@ -42,6 +47,7 @@ class Sizes:
     target_vocabulary: int
     joint_vocabulary: bool
     image_dim: int = 0
+    region_labels: int = 0
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,7 @@ class Images:
     features: Tensor  # (batch, regions, image_dim)
     padding: Tensor  # (batch, regions), true where an image has no such region
     boxes: Tensor  # (batch, regions, 4)
+    labels: Tensor | None = None  # (batch, regions), where a detector gave them
 
     def pooled(self) -> Tensor:
         """(batch, image_dim): the mean of each image's regions."""
@@ -93,20 +100,44 @@ class DecoderState(Protocol):
         """
 
 
-class Network(nn.Module, ABC):
-    """An encoder and a decoder. A subclass is built as `cls(settings, sizes)`."""
+class Trainable(nn.Module, ABC):
+    """Any network that predicts tokens. A subclass is built as `cls(settings, sizes)`."""
 
     settings_class: ClassVar[type[NetworkSettings]] = NetworkSettings
     default_preset: ClassVar[str] = "default"
     reads_text: ClassVar[bool] = True  # a captioner does not
     uses_images: ClassVar[bool] = False
     imagines: ClassVar[bool] = False  # it learns from images where there are any, and needs none
-    looks_while_decoding: ClassVar[bool] = False  # the decoder reads the image, not the encoder
-    text_loss_weight: float = 1.0
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__()
         self.settings, self.sizes = settings, sizes
+
+    @abstractmethod
+    def output_layer(self) -> tuple[Tensor, Tensor | None]:
+        """Its (vocabulary, dim) weight and its bias, so that callers can apply it in pieces."""
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return F.linear(hidden, *self.output_layer())
+
+    def initialize(self) -> None:
+        """Draw the weights again, if the settings ask for another kind than the modules' own."""
+        for weight in self.parameters():
+            if self.settings.weight_init == "uniform":
+                nn.init.uniform_(weight, -0.1, 0.1)
+            elif self.settings.weight_init == "xavier" and weight.ndim > 1:
+                nn.init.xavier_uniform_(weight)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+
+class Network(Trainable):
+    """An encoder and a decoder: a translator or a captioner."""
+
+    looks_while_decoding: ClassVar[bool] = False  # the decoder reads the image, not the encoder
+    text_loss_weight: float = 1.0
 
     @abstractmethod
     def encode(self, batch: Batch) -> Memory: ...
@@ -122,34 +153,19 @@ class Network(nn.Module, ABC):
     def step(self, tokens: Tensor, state: Any) -> Tensor:
         """(sentences, beams) tokens to (sentences, beams, dim) states. Advances `state`."""
 
-    @abstractmethod
-    def output_layer(self) -> tuple[Tensor, Tensor | None]:
-        """Its (vocabulary, dim) weight and its bias, so that callers can apply it in pieces."""
-
     def extra_loss(self, batch: Batch, memory: Memory) -> Tensor | None:
         """A term to add to the mean loss for each token."""
         return None
 
     def image_trace(self, batch: Batch) -> tuple[Tensor | None, Tensor | None]:
         """Each token's (batch, length, width) gate, and (batch, length, regions) attention."""
-        memory = self.encode(batch)
-        return memory.gate, memory.attention
-
-    def initialize(self) -> None:
-        """Draw the weights again, if the settings ask for another kind than the modules' own."""
-        for weight in self.parameters():
-            if self.settings.weight_init == "uniform":
-                nn.init.uniform_(weight, -0.1, 0.1)
-            elif self.settings.weight_init == "xavier" and weight.ndim > 1:
-                nn.init.xavier_uniform_(weight)
+        memory, length = self.encode(batch), batch.source.size(1)
+        gate, attention = (  # without any state that comes before the source's
+            None if trace is None else trace[:, -length:]
+            for trace in (memory.gate, memory.attention)
+        )
+        return gate, attention
 
     def teacher_forced(self, target: Tensor, memory: Memory) -> Tensor:
         """(batch, tgt_len, dim): the states that predict each token of `target`."""
         return self.decode(previous_tokens(target), memory)
-
-    def logits(self, hidden: Tensor) -> Tensor:
-        return F.linear(hidden, *self.output_layer())
-
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device

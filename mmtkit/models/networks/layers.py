@@ -1,12 +1,13 @@
 """The Transformer's settings, embeddings and layers."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Self
 
 import torch
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from mmtkit.models.networks.attention import Attention, KeyValues
@@ -14,14 +15,13 @@ from mmtkit.models.networks.base import NetworkSettings, Rate
 from mmtkit.models.networks.dropout import Dropout
 
 
-class TransformerSettings(NetworkSettings):
+class EncoderSettings(NetworkSettings):
     """The defaults are Transformer-Tiny's sizes, with the norms first and no biases."""
 
     dim: PositiveInt = 128
     feed_forward_dim: PositiveInt = 256
     heads: PositiveInt = 4
     encoder_layers: PositiveInt = 4
-    decoder_layers: PositiveInt = 4
     norm: Literal["pre", "post"] = "pre"
     norm_epsilon: PositiveFloat = 1e-5
     activation: Literal["relu", "gelu"] = "relu"
@@ -48,6 +48,16 @@ class TransformerSettings(NetworkSettings):
         return self
 
 
+class TransformerSettings(EncoderSettings):
+    decoder_layers: PositiveInt = 4
+    # Each sentence also opens with END, as in pre-training. Records name it only where it is on.
+    opening_marker: bool = Field(False, exclude_if=operator.not_)
+
+    @property
+    def max_positions(self) -> int | None:
+        return super().max_positions and self.learned_positions - self.opening_marker
+
+
 def embedding_table(rows: int, dim: int) -> nn.Embedding:
     table = nn.Embedding(rows, dim)
     nn.init.normal_(table.weight, std=dim**-0.5)
@@ -62,35 +72,35 @@ def sinusoids(positions: Tensor, dim: int) -> Tensor:
 
 
 class InputEmbedding(nn.Module):
-    """Adds position and language to the token vectors of one side."""
+    """Adds position and language to the token vectors of a sentence."""
 
-    def __init__(self, settings: TransformerSettings) -> None:
+    def __init__(self, settings: EncoderSettings, languages: int = 1) -> None:
         super().__init__()
         dim = settings.dim
         self.scale = math.sqrt(dim) if settings.scale_embeddings else 1.0
         learned = settings.positions == "learned"
         self.positions = embedding_table(settings.learned_positions, dim) if learned else None
-        self.language = embedding_table(1, dim) if settings.language_embeddings else None
+        self.language = embedding_table(languages, dim) if settings.language_embeddings else None
         self.norm = layer_norm(settings) if settings.embedding_norm else nn.Identity()
         self.dropout = Dropout(settings.dropout)
 
-    def forward(self, vectors: Tensor, first_position: int = 0) -> Tensor:
+    def forward(self, vectors: Tensor, first_position: int = 0, language: int = 0) -> Tensor:
         _, length, dim = vectors.shape
         positions = torch.arange(first_position, first_position + length, device=vectors.device)
         place = sinusoids(positions, dim) if self.positions is None else self.positions(positions)
         if self.language is not None:
-            place = place + self.language.weight
+            place = place + self.language.weight[language]
         return self.dropout(self.norm(place.add(vectors, alpha=self.scale)))
 
 
-def layer_norm(settings: TransformerSettings) -> nn.LayerNorm:
+def layer_norm(settings: EncoderSettings) -> nn.LayerNorm:
     return nn.LayerNorm(settings.dim, settings.norm_epsilon)
 
 
 class Residual(nn.Module):
     """A skip connection around a block, with the norm before the block or after the sum."""
 
-    def __init__(self, settings: TransformerSettings) -> None:
+    def __init__(self, settings: EncoderSettings) -> None:
         super().__init__()
         self.norm_first = settings.norm == "pre"
         self.norm = layer_norm(settings)
@@ -102,14 +112,14 @@ class Residual(nn.Module):
         return self.norm(x + self.dropout(block(x)))
 
 
-def _attention(settings: TransformerSettings) -> Attention:
+def _attention(settings: EncoderSettings) -> Attention:
     return Attention(
         settings.dim, settings.heads, bias=settings.bias, dropout=settings.attention_dropout
     )
 
 
 class EncoderLayer(nn.Module):
-    def __init__(self, settings: TransformerSettings) -> None:
+    def __init__(self, settings: EncoderSettings) -> None:
         super().__init__()
         self.self_attention = _attention(settings)
         self.self_residual = Residual(settings)
@@ -135,7 +145,7 @@ class LayerCache:
 class DecoderLayer(EncoderLayer):
     """An encoder layer, with attention to the memory between its two blocks."""
 
-    def __init__(self, settings: TransformerSettings) -> None:
+    def __init__(self, settings: EncoderSettings) -> None:
         super().__init__(settings)
         self.cross_attention = _attention(settings)
         self.cross_residual = Residual(settings)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from mmtkit.models.networks.attention import causal_bias, padding_bias
-from mmtkit.models.networks.base import Batch, Memory, Network, Sizes
+from mmtkit.models.networks.base import Batch, Memory, Network, Sizes, opened
 from mmtkit.models.networks.layers import (
     DecoderLayer,
     EncoderLayer,
@@ -16,7 +16,7 @@ from mmtkit.models.networks.layers import (
     embedding_table,
     layer_norm,
 )
-from mmtkit.models.vocabulary import PAD
+from mmtkit.models.vocabulary import END, PAD, START
 
 
 @dataclass
@@ -55,6 +55,10 @@ class Transformer(Network):
         self.encoder_norm = layer_norm(settings) if settings.norm == "pre" else nn.Identity()
         self.decoder_norm = layer_norm(settings) if settings.norm == "pre" else nn.Identity()
 
+    def source_of(self, batch: Batch) -> Tensor:
+        """The tokens that the encoder reads."""
+        return opened(batch.source) if self.settings.opening_marker else batch.source
+
     def embed_source(self, source: Tensor) -> Tensor:
         return self.source_input((self.source_tokens or self.target_tokens)(source))
 
@@ -65,7 +69,8 @@ class Transformer(Network):
         return Memory(self.encoder_norm(x), padding)
 
     def encode(self, batch: Batch) -> Memory:
-        return self.run_encoder(self.embed_source(batch.source), batch.source == PAD)
+        source = self.source_of(batch)
+        return self.run_encoder(self.embed_source(source), source == PAD)
 
     def decode(self, previous: Tensor, memory: Memory) -> Tensor:
         # Padding comes last, so the causal mask already hides it from every real token.
@@ -83,6 +88,8 @@ class Transformer(Network):
         return self._run_decoder(tokens.reshape(-1, 1), state, None).view(*tokens.shape, -1)
 
     def _run_decoder(self, tokens: Tensor, state: TransformerState, bias: Tensor | None) -> Tensor:
+        if self.settings.opening_marker:
+            tokens = tokens.masked_fill(tokens == START, END)
         x = self.target_input(self.target_tokens(tokens), state.position)
         state.position += tokens.size(1)
         for layer, cache in zip(self.decoder, state.caches, strict=True):

@@ -1,21 +1,23 @@
-"""`train` and `train_captioner`: corpora in, a saved model out."""
+"""`train`, `train_captioner` and `pretrain`: corpora in, a saved model out."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mmtkit.core.corpus import Corpus
-from mmtkit.core.errors import InputError
+from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.lines import check_lists
 from mmtkit.core.manifests import read_manifest
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.protocols import FeatureStore
 from mmtkit.models.architectures import architecture_name, find_architecture
 from mmtkit.models.inference.captioner import CaptionModel
+from mmtkit.models.inference.pretrained import Pretrained
 from mmtkit.models.inference.translator import Model
-from mmtkit.models.networks import Network
+from mmtkit.models.networks import OBJECTIVES, Network
 from mmtkit.models.saving import FORMAT_VERSION, MANIFEST
 from mmtkit.models.training.preparation import Steps
+from mmtkit.models.training.pretraining import PretrainingRun
 from mmtkit.models.training.run import Run
 
 
@@ -38,10 +40,10 @@ def train(
     `src_steps` and `tgt_steps` replace a side's whole pipeline; among them, a bare `"bpe"` is
     learned from the data. `captions` are images captioned in `src`, for `imagination`.
 
-    `arch` is by default that of `init`, or else `transformer`. The `options` are `preset`,
-    `preset_pairs`, `config` (a TOML file, which overrides the preset), `settings` (such as
-    `{"max_steps": 500}`, which override both), `tokenized`, `init`, `user_modules`, `seed`,
-    `device`, `workers`, `resume` and `force`.
+    `arch` is by default that of a translator `init`, or else `transformer`. The `options` are
+    `preset`, `preset_pairs`, `config` (a TOML file, which overrides the preset), `settings` (such
+    as `{"max_steps": 500}`, which override both), `tokenized`, `init`, `cross_attention`,
+    `adapt_min_count`, `user_modules`, `seed`, `device`, `workers`, `resume` and `force`.
     """
     network_class = _architecture(arch, "transformer", options)
     name = architecture_name(network_class)
@@ -51,12 +53,31 @@ def train(
         raise InputError(
             f"{name} cannot learn from captions without translations; imagination can."
         )
-    if src == tgt:
-        raise InputError(f"The source and the target are both {src}.")
-    steps = {src: src_steps, tgt: tgt_steps}
-    model = Run(network_class, steps, features, out, **options)(data, valid, captions)
-    assert isinstance(model, Model)
-    return model
+    steps = _both_sides(src, tgt, src_steps, tgt_steps)
+    return Run(network_class, steps, features, out, **options)(data, valid, captions)
+
+
+def pretrain(
+    data: Corpus,
+    valid: Corpus,
+    *,
+    objective: str,
+    src: str,
+    tgt: str,
+    out: StrPath,
+    features: FeatureStore | None = None,
+    src_steps: Steps | None = None,
+    tgt_steps: Steps | None = None,
+    **options: Any,
+) -> Pretrained:
+    """Pre-train an encoder by the `objective` tlm or vtlm, to be the `init` of `train`.
+
+    The other arguments are those of `train`.
+    """
+    if objective not in OBJECTIVES:
+        raise unknown_name("objective", objective, OBJECTIVES)
+    steps = _both_sides(src, tgt, src_steps, tgt_steps)
+    return PretrainingRun(OBJECTIVES[objective], steps, features, out, **options)(data, valid)
 
 
 def train_captioner(
@@ -82,9 +103,13 @@ def train_captioner(
     if not 1 <= len(set(languages)) == len(languages) <= 2:
         raise InputError("A captioner writes one language, or two different ones.")
     by_language = {lang: (steps or {}).get(lang) for lang in languages}
-    model = Run(network_class, by_language, features, out, **options)(data, valid)
-    assert isinstance(model, CaptionModel)
-    return model
+    return Run(network_class, by_language, features, out, **options)(data, valid)
+
+
+def _both_sides(src: str, tgt: str, *steps: Steps | None) -> dict[str, Steps | None]:
+    if src == tgt:
+        raise InputError(f"The source and the target are both {src}.")
+    return dict(zip((src, tgt), steps, strict=True))
 
 
 def _architecture(
@@ -92,5 +117,6 @@ def _architecture(
 ) -> type[Network]:
     if arch is None and options.get("init"):
         manifest = read_manifest(Path(options["init"], MANIFEST), "model", FORMAT_VERSION)
-        return find_architecture(manifest["arch"], options.get("user_modules", ()))
+        if manifest["arch"] not in OBJECTIVES:
+            return find_architecture(manifest["arch"], options.get("user_modules", ()))
     return find_architecture(arch or default)

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from mmtkit.models.networks import Network
+from mmtkit.models.networks import Trainable
 from mmtkit.models.training.settings import TrainingSettings
 
 
 class WeightAverage:
     """A copy of a network: a moving average, the mean of the last few validated, or the latest."""
 
-    def __init__(self, source: Network, settings: TrainingSettings) -> None:
+    def __init__(self, source: Trainable, settings: TrainingSettings) -> None:
         self._source, self._settings = source, settings
         self._network = copy.deepcopy(source).eval().requires_grad_(False)
         for module in self._network.modules():
@@ -32,7 +32,7 @@ class WeightAverage:
                 mean.lerp_(new, 1 - decay)
 
     @torch.no_grad()
-    def for_validation(self) -> Network:
+    def for_validation(self) -> Trainable:
         for mine, theirs in zip(self._network.buffers(), self._source.buffers(), strict=True):
             mine.copy_(theirs)
         if self._settings.average != "moving":

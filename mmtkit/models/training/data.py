@@ -15,6 +15,8 @@ from mmtkit.models.batches import Examples, cut_batches
 from mmtkit.models.networks import Batch
 from mmtkit.models.vocabulary import END, Vocabulary
 
+SAMPLED_IMAGES = 1024
+
 
 class TokenArray(Sequence[NDArray[np.int32]]):
     """Many sentences in one array, so that millions fit in memory."""
@@ -85,6 +87,12 @@ def build_vocabulary(
             counts[token] = counts.get(token, 0) + count
     ranked = sorted(counts, key=lambda token: (-counts[token], token))
     return Vocabulary(dict.fromkeys([*(known.tokens if known else ()), *ranked]))
+
+
+def sampled_ids(examples: Examples) -> list[str]:
+    """Images spread evenly over the corpus."""
+    ids = list(filter(None, examples.image_ids or ()))
+    return ids[:: max(1, -(-len(ids) // SAMPLED_IMAGES))]
 
 
 class ParallelData:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import torch
 from torch import Tensor, nn
 
-from mmtkit.models.networks import Network
+from mmtkit.models.networks import Trainable
 from mmtkit.models.training.settings import TrainingSettings
 
 MOMENTUM = 0.95
@@ -62,7 +62,7 @@ class StackedMuon(torch.optim.Optimizer):
 class Optimizers:
     """The optimisers of one network, stepped together."""
 
-    def __init__(self, network: Network, settings: TrainingSettings, dtype: torch.dtype) -> None:
+    def __init__(self, network: Trainable, settings: TrainingSettings, dtype: torch.dtype) -> None:
         layers = (m for m in network.modules() if isinstance(m, nn.Linear | nn.RNNBase))
         linear = {id(p) for layer in layers for p in layer.parameters() if p.ndim == 2}
         linear.discard(id(network.output_layer()[0]))  # embeddings, whatever module holds them

@@ -4,7 +4,6 @@ import hashlib
 import logging
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import KW_ONLY, asdict, dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,30 +20,32 @@ from mmtkit.core.protocols import FeatureStore
 from mmtkit.core.settings import flatten
 from mmtkit.models.architectures import architecture_name
 from mmtkit.models.batches import Examples, to_tensors
+from mmtkit.models.inference.bound import BoundNetwork, token_limit
 from mmtkit.models.inference.captioner import CaptionModel
-from mmtkit.models.inference.generator import token_limit
 from mmtkit.models.inference.translator import Model
-from mmtkit.models.networks import Images, Network, Sizes
+from mmtkit.models.networks import Images, Sizes, Trainable
 from mmtkit.models.networks.visual import FeatureInput
+from mmtkit.models.randomness import seeded
 from mmtkit.models.recipe import Recipe, resolve_recipe
 from mmtkit.models.saving import load_weights, open_model, save_description, save_weights
-from mmtkit.models.training import record, transfer
-from mmtkit.models.training.data import ParallelData
-from mmtkit.models.training.objective import TranslationObjective
+from mmtkit.models.training import record
+from mmtkit.models.training.data import ParallelData, sampled_ids
+from mmtkit.models.training.objective import Objective, TranslationObjective
+from mmtkit.models.training.origin import Origin, check_inherited, check_same
 from mmtkit.models.training.preparation import SidePlan, Steps, default_steps, prepare
-from mmtkit.models.training.trainer import Trainer, seeded
+from mmtkit.models.training.trainer import Trainer
+from mmtkit.models.training.transfer import CrossAttention
 from mmtkit.models.training.validation import CaptionSet, TranslationSet, ValidationSet
 
 logger = logging.getLogger(__name__)
 
 CPU = torch.device("cpu")
-SAMPLED_IMAGES = 1024
 MIN_LENGTH_SLACK = 10
 
 
 @dataclass
 class Run:
-    network_class: type[Network]
+    network_class: type[Trainable]
     steps: Mapping[str, Steps | None]  # for each language, in order; None takes the default
     store: FeatureStore | None
     out: StrPath
@@ -55,6 +56,8 @@ class Run:
     settings: Mapping[str, Any] | None = None
     tokenized: bool = False
     init: StrPath | None = None
+    cross_attention: CrossAttention | None = None
+    adapt_min_count: int | None = None
     user_modules: Collection[str] = ()
     seed: int = 1
     device: str = "auto"
@@ -72,26 +75,20 @@ class Run:
                 "The architecture %s reads no images, so the features go unused.", self.name
             )
             self.store = None
-        if self.origin:
-            self._check_origin(self.origin)
+        self.origin = self._open_origin()
 
-    @cached_property
-    def origin(self) -> Model | CaptionModel | None:
-        if self.init is None:
-            return None
-        return open_model(self.init, device="cpu", user_modules=self.user_modules)
-
-    def __call__(
-        self, data: Corpus, valid: Corpus, captions: Corpus | None = None
-    ) -> Model | CaptionModel:
+    def __call__(self, data: Corpus, valid: Corpus, captions: Corpus | None = None) -> Any:
         device = torch.device(choose_device(self.device, torch.cuda.device_count()))
-        recipe, languages = self._recipe(self.preset_pairs or len(data)), list(self.steps)
-        run = {"arch": self.name, "languages": languages, "tokenized": self.tokenized}
-        run |= {"seed": self.seed, **recipe.to_dict()}
+        recipe = self._recipe(self.preset_pairs or len(data))
+        run = {"arch": self.name, "languages": list(self.steps), "tokenized": self.tokenized}
+        run |= {
+            "seed": self.seed,
+            **recipe.to_dict(),
+            **(self.origin.options() if self.origin else {}),
+        }
         record.check_folder(self.folder, run, resume=self.resume, force=self.force)
-        plans = self._plans(data.protected + valid.protected)
-        kind = TranslationSet if self.network_class.reads_text else CaptionSet
-        validation = kind(valid, languages, self.store if self.network_class.uses_images else None)
+        validation = self._validation(valid)
+        plans = self._plans(data, data.protected + valid.protected)
 
         logger.info("Settings:\n%s", recipe)
         model, pairs = self._build(data, captions, plans, recipe)
@@ -104,7 +101,7 @@ class Run:
             "parameters": sum(p.numel() for p in model.network.parameters()),
         }
         if self.origin:
-            facts["init"] = transfer.transfer_weights(self.origin.network, model.network)
+            facts["init"] = self.origin.load_into(model)
         model.network.to(device)
         logger.info(
             f"Training {self.name} on {device}: {facts['parameters']:,} parameters, "
@@ -127,7 +124,7 @@ class Run:
 
     def _train(
         self,
-        model: Model | CaptionModel,
+        model: BoundNetwork,
         pairs: ParallelData,
         validation: ValidationSet,
         recipe: Recipe,
@@ -135,7 +132,7 @@ class Run:
         save_description(model, self.folder)
         progress = Trainer(
             model.network,
-            TranslationObjective(recipe.training.label_smoothing),
+            self._objective(recipe),
             pairs,
             recipe.training,
             validate=lambda network: validation(replace(model, network=network)),
@@ -144,36 +141,50 @@ class Run:
             seed=self.seed,
         ).run()
         load_weights(model.network, self.folder)
-        bleu = validation.bleu(model)
         return {
             "steps": progress.step,
             "best_step": progress.best_step,
             "train_seconds": progress.seconds,
             "target_tokens_per_second": progress.tokens / progress.step_seconds,
-            "valid_bleu": bleu.score,
-            "valid_bleu_signature": bleu.signature,
+            **validation.summary(model, pairs),
         }
 
-    def _check_origin(self, origin: Model | CaptionModel) -> None:
-        if Path(self.init or "").resolve() == self.folder.resolve():
+    def _validation(self, valid: Corpus) -> ValidationSet:
+        kind = TranslationSet if self.network_class.reads_text else CaptionSet
+        return kind(valid, list(self.steps), self.store if self.network_class.uses_images else None)
+
+    def _objective(self, recipe: Recipe) -> Objective:
+        return TranslationObjective(recipe.training.label_smoothing)
+
+    def _bind(self, recipe: Recipe, length_slack: int, **parts: Any) -> BoundNetwork:
+        assert recipe.search is not None
+        inherited = getattr(self.origin and self.origin.model, "length_slack", 0)
+        slack = max(MIN_LENGTH_SLACK, length_slack, inherited)
+        kind = Model if self.network_class.reads_text else CaptionModel
+        return kind(**parts, search=recipe.search, length_slack=slack)
+
+    def _open_origin(self) -> Origin | None:
+        options = self.cross_attention, self.adapt_min_count
+        if self.init is None:
+            if options != (None, None):
+                raise InputError("--cross-attention and --adapt-min-count need --init MODEL.")
+            return None
+        model = open_model(self.init, device="cpu", user_modules=self.user_modules)
+        if Path(self.init).resolve() == self.folder.resolve():
             raise InputError(
                 f"{self.folder} is both --init and the output. Write to another folder."
             )
-        given = [key for key, _ in flatten(self.settings or {}) if key.endswith(("merges", "_bpe"))]
-        if given or any(steps is not None for steps in self.steps.values()):
-            raise InputError(
-                "--init brings its own segmenters, so it takes no steps and no merges."
-            )
-        transfer.check_same("tokenized", origin.tokenized, self.tokenized)
+        if any(key.endswith(("merges", "_bpe")) for key, _ in flatten(self.settings or {})):
+            raise InputError("--init brings its own segmenters, so it takes no merges.")
+        check_same("tokenized", model.tokenized, self.tokenized)
         if self.store is not None:
-            origin.check_features(self.store)
+            model.check_features(self.store)
+        return Origin(model, self.network_class, list(self.steps), *options)
 
     def _recipe(self, pairs: int) -> Recipe:
-        origin, cls = self.origin, self.network_class
-        inherited = transfer.inherited_settings(origin, cls) if origin else None
+        cls, inherited = self.network_class, self.origin.settings() if self.origin else None
         recipe = resolve_recipe(cls, pairs, self.preset, self.config, self.settings, inherited)
-        if origin:
-            transfer.check_fit(origin, cls, list(self.steps), dict(flatten(recipe.to_dict())))
+        check_inherited(recipe, inherited or {})
         if not (cls.reads_text or recipe.text.joint_vocabulary):
             raise InputError(
                 "A captioner has one vocabulary, so text.joint_vocabulary must be true."
@@ -182,12 +193,9 @@ class Run:
             import_extra("torch.utils.tensorboard", "tensorboard")
         return recipe
 
-    def _plans(self, protected: tuple[str, ...]) -> list[SidePlan]:
+    def _plans(self, data: Corpus, protected: tuple[str, ...]) -> list[SidePlan]:
         if self.origin:
-            return [
-                replace(SidePlan.of(s.lang, [s.segmenter], protected), vocabulary=s.vocabulary)
-                for s in self.origin.sides
-            ]
+            return self.origin.plans(self.steps, data, protected)
         plans = []
         for position, (lang, steps) in enumerate(self.steps.items()):
             if steps is None:
@@ -198,7 +206,7 @@ class Run:
 
     def _build(
         self, data: Corpus, captions: Corpus | None, plans: list[SidePlan], recipe: Recipe
-    ) -> tuple[Model | CaptionModel, ParallelData]:
+    ) -> tuple[BoundNetwork, ParallelData]:
         """An untrained model, and the examples that it will train on."""
         cls, store = self.network_class, self.store
         limit = token_limit(recipe.model) // (1 if cls.reads_text else len(plans))
@@ -216,27 +224,28 @@ class Run:
         examples = Examples(sources, targets, image_ids, store)
 
         vocabularies = len(sides[0].vocabulary), len(sides[-1].vocabulary)
-        sizes = Sizes(*vocabularies, text.joint_vocabulary, 0 if store is None else store.info.dim)
+        visual = () if store is None else (store.info.dim, len(store.info.labels))
+        sizes = Sizes(*vocabularies, text.joint_vocabulary, *visual)
         with seeded(CPU, self.seed, 0):
             network = cls(recipe.model, sizes)
             network.initialize()
         for module in network.modules():
             if isinstance(module, FeatureInput):
                 module.fit(_image_sample(examples))
-        model = (Model if cls.reads_text else CaptionModel)(
-            network,
-            tuple(sides),
-            recipe.search,
-            max(MIN_LENGTH_SLACK, longest, self.origin.length_slack if self.origin else 0),
-            self.tokenized,
-            None if store is None else store.info.provenance,
-            store,
+        model = self._bind(
+            recipe,
+            longest,
+            network=network,
+            sides=tuple(sides),
+            tokenized=self.tokenized,
+            provenance=None if store is None else store.info.provenance,
+            store=store,
         )
         training = recipe.training
         return model, ParallelData(examples, training.batch_tokens, training.batch_sentences)
 
     def _identify(
-        self, model: Model | CaptionModel, pairs: ParallelData, validation: ValidationSet
+        self, model: BoundNetwork, pairs: ParallelData, validation: ValidationSet
     ) -> dict[str, str]:
         """Digests that tell whether a resumed run has the data that it started with."""
         sample = [
@@ -248,12 +257,12 @@ class Run:
             "vocabulary": digest([side.vocabulary.tokens for side in model.sides]),
             "validation pairs": digest([validation.texts, validation.image_ids]),
             "features": digest([model.provenance and asdict(model.provenance), sample]),
-            "init": digest(self.origin and self.origin.describe()),
+            "init": digest(self.origin and self.origin.model.describe()),
         }
 
 
 def _image_sample(examples: Examples) -> Iterator[Images]:
-    """Images spread evenly over the corpus, a few at a time."""
-    if examples.store is not None and (ids := list(filter(None, examples.image_ids or ()))):
-        for some in chunks(ids[:: -(-len(ids) // SAMPLED_IMAGES)], 32):
-            yield to_tensors(examples.store.batch(some), CPU)
+    """A few at a time."""
+    for some in chunks(sampled_ids(examples), 32):
+        assert examples.store is not None
+        yield to_tensors(examples.store.batch(some), CPU)

@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -16,7 +16,8 @@ import torch
 from mmtkit.core.errors import Interrupted, MmtkitError
 from mmtkit.core.hardware import use_bfloat16
 from mmtkit.core.progress import progress_bar
-from mmtkit.models.networks import Network
+from mmtkit.models.networks import Trainable
+from mmtkit.models.randomness import seeded
 from mmtkit.models.tensors import read_tensors, write_tensors
 from mmtkit.models.training.averaging import WeightAverage
 from mmtkit.models.training.log import TrainingLog
@@ -62,18 +63,6 @@ class Progress:
     log_size: int = 0
 
 
-@contextmanager
-def seeded(device: torch.device, *key: int) -> Iterator[None]:
-    """Make torch's random numbers depend on `key` alone, and restore the caller's afterwards."""
-    seed = int(np.random.SeedSequence(key).generate_state(1)[0])
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.default_generator.manual_seed(seed)
-        if device.type == "cuda":
-            with torch.cuda.device(device):
-                torch.cuda.manual_seed(seed)
-        yield
-
-
 class Trainer:
     """Trains `network`, and hands its best averaged weights to `keep`.
 
@@ -83,13 +72,13 @@ class Trainer:
 
     def __init__(
         self,
-        network: Network,
+        network: Trainable,
         objective: Objective,
         data: TrainingData,
         settings: TrainingSettings,
         *,
-        validate: Callable[[Network], Validation],
-        keep: Callable[[Network], None],
+        validate: Callable[[Trainable], Validation],
+        keep: Callable[[Trainable], None],
         folder: Path,
         seed: int,
     ) -> None:
@@ -126,13 +115,13 @@ class Trainer:
                     progress.seconds = time.monotonic() - began
                 overdue = progress.seconds - saved_at > 60 * settings.checkpoint_minutes
                 stop = signals[0] if signals else None
-                if stop or due or overdue:
+                if stop or ((due or overdue) and not progress.finished):
                     self._save_checkpoint(log)
                     saved_at = progress.seconds
                 if stop:
                     raise Interrupted(
                         f"Stopped after step {progress.step}, and saved a checkpoint in "
-                        f"{self.folder}. To go on, run it again (models train: with --resume).",
+                        f"{self.folder}. To go on, run it again (mmtkit models: with --resume).",
                         stop,
                     )
                 bar.show(

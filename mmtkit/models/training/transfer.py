@@ -1,55 +1,56 @@
-"""Starting a training from a saved model."""
+"""Copying a saved network's weights into a new one."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
 
 import torch
+from torch import Tensor
 
 from mmtkit.core.errors import InputError
-from mmtkit.models.inference.generator import Generator
-from mmtkit.models.networks import Network
+from mmtkit.models.networks import Tlm, Trainable, Transformer
+from mmtkit.models.networks.regions import RegionReader
 
 logger = logging.getLogger(__name__)
+
+CrossAttention = Literal["random", "copy"]
+# For a vocabulary's size before and after it grew: the old ids behind some of its new ones.
+Growth = Mapping[tuple[int, int], Mapping[int, Sequence[int]]]
 
 _VISUAL = "image_"  # starts the name of each module that has to do with images
 
 
-def inherited_settings(origin: Generator, network_class: type[Network]) -> dict[str, Any]:
-    """The settings that the saved weights depend on. Dropout and loss weights are free."""
-    free = ("dropout", "weight_init", "margin", "translation_weight")
-    inherited = {
-        f"model.{key}": value
-        for key, value in origin.network.settings.model_dump(mode="json").items()
-        if key in network_class.settings_class.model_fields and not key.endswith(free)
-    }
-    return inherited | {"text.joint_vocabulary": origin.network.sizes.joint_vocabulary}
+def translator_tensors(
+    origin: Tlm, network: Transformer, languages: Sequence[int], cross_attention: CrossAttention
+) -> dict[str, Tensor]:
+    """A pre-trained encoder's tensors, under the names of both an encoder and a decoder.
 
-
-def check_same(kind: str, saved: Any, asked: Any) -> None:
-    if saved != asked:
-        raise InputError(f"The model of --init has {kind} {saved}, and this training has {asked}.")
-
-
-def check_fit(
-    origin: Generator,
-    network_class: type[Network],
-    languages: Sequence[str],
-    resolved: Mapping[str, Any],
-) -> None:
-    check_same("the languages", [side.lang for side in origin.sides], list(languages))
-    for key, value in inherited_settings(origin, network_class).items():
-        check_same(key, value, resolved[key])
+    `languages` say which of its two is the translator's source, and which the target.
+    """
+    tensors = {}
+    for name, tensor in origin.state_dict().items():
+        if name.startswith("input."):
+            for side, row in zip(("source", "target"), languages, strict=True):
+                tensors[f"{side}_{name}"] = tensor[[row]] if "language" in name else tensor
+        elif name.startswith("encoder"):
+            twin = name.replace("encoder", "decoder")
+            tensors[name] = tensors[twin] = tensor
+            if cross_attention == "copy":
+                tensors[twin.replace(".self_", ".cross_")] = tensor
+        elif name.startswith(_VISUAL) and not isinstance(network, RegionReader):
+            tensors[f"{_VISUAL}layers"] = tensor  # another fusion's layers mean something else
+        else:
+            tensors[name] = tensor
+    return tensors
 
 
 @torch.no_grad()
-def transfer_weights(origin: Network, network: Network) -> dict[str, list[str]]:
+def transfer_weights(
+    origin: Trainable, saved: Mapping[str, Tensor], network: Trainable, growth: Growth
+) -> dict[str, list[str]]:
     """Copy each tensor by name. Gives the modules that were loaded, are new, and went unused."""
-    saved, own = origin.state_dict(), network.state_dict()
-    grown = {
-        (origin.sizes.source_vocabulary, network.sizes.source_vocabulary),
-        (origin.sizes.target_vocabulary, network.sizes.target_vocabulary),
-    }
+    own = network.state_dict()
     for name, tensor in saved.items():
         if name not in own and name.startswith(_VISUAL):
             continue
@@ -59,23 +60,29 @@ def transfer_weights(origin: Network, network: Network) -> dict[str, list[str]]:
         elif (
             place is not None
             and place.shape[1:] == tensor.shape[1:]
-            and (len(tensor), len(place)) in grown
+            and (len(tensor), len(place)) in growth
         ):
             place[: len(tensor)] = tensor  # new tokens come last in a vocabulary
+            for row, pieces in growth[len(tensor), len(place)].items():
+                place[row] = tensor[list(pieces)].mean(0)
         else:
             raise InputError(
                 f"{type(origin).__name__} cannot start {type(network).__name__}, which has no "
                 f"tensor {name} of shape {tuple(tensor.shape)}."
             )
-
-    def modules(names: Any) -> list[str]:
-        return sorted({name.split(".")[0] for name in names})
-
     report = {
-        "loaded": modules(saved.keys() & own.keys()),
-        "new": modules(own.keys() - saved.keys()),
-        "unused": modules(saved.keys() - own.keys()),
+        "loaded": _modules(saved.keys() & own.keys()),
+        "new": _modules(own.keys() - saved.keys()),
+        "unused": _modules(saved.keys() - own.keys()),
     }
     for kind, names in report.items():
         logger.info("Weights %s: %s.", kind, ", ".join(names) or "none")
     return report
+
+
+def _modules(names: Iterable[str]) -> list[str]:
+    """The outermost modules, and apart from them a decoder's attention to the encoder."""
+    crossing = re.compile(r"decoder\.\d+\.cross_")
+    return sorted(
+        {"cross_attention" if crossing.match(name) else name.split(".")[0] for name in names}
+    )

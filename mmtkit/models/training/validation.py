@@ -14,6 +14,7 @@ from mmtkit.core.errors import InputError
 from mmtkit.core.protocols import FeatureStore, Score
 from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.translator import Model
+from mmtkit.models.training.data import ParallelData
 from mmtkit.models.training.preparation import filled_rows
 from mmtkit.models.training.trainer import Validation
 
@@ -28,6 +29,15 @@ class ValidationSet(ABC):
             self.image_ids = list(corpus.image_ids(store, filled_rows(corpus, languages[:1])))
 
     @abstractmethod
+    def __call__(self, model: Any) -> Validation: ...
+
+    @abstractmethod
+    def summary(self, model: Any, pairs: ParallelData) -> dict[str, Any]:
+        """The figures of the finished model."""
+
+
+class GeneratedSet(ValidationSet):
+    @abstractmethod
     def log_probs(self, model: Any) -> list[NDArray[np.float32]]: ...
 
     @abstractmethod
@@ -40,8 +50,12 @@ class ValidationSet(ABC):
         bleu = self.bleu(greedy).score if math.isfinite(loss) else math.nan
         return Validation({"loss": loss, "bleu": bleu}, [bleu, -loss])
 
+    def summary(self, model: Model | CaptionModel, pairs: ParallelData) -> dict[str, Any]:
+        bleu = self.bleu(model)
+        return {"valid_bleu": bleu.score, "valid_bleu_signature": bleu.signature}
 
-class TranslationSet(ValidationSet):
+
+class TranslationSet(GeneratedSet):
     def log_probs(self, model: Model) -> list[NDArray[np.float32]]:
         return model.log_probs(self.texts[model.src], self.texts[model.tgt], self.image_ids)
 
@@ -51,7 +65,7 @@ class TranslationSet(ValidationSet):
         return model.bleu().corpus([found[0].text for found in best], self.texts[model.tgt])
 
 
-class CaptionSet(ValidationSet):
+class CaptionSet(GeneratedSet):
     def log_probs(self, model: CaptionModel) -> list[NDArray[np.float32]]:
         return model.log_probs(self.texts, self.image_ids or [])
 

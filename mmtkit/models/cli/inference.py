@@ -1,6 +1,6 @@
-"""`mmtkit models`."""
+"""`mmtkit models translate`, `score` and `caption`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,6 @@ import click
 
 from mmtkit import features, models
 from mmtkit.core.commands import (
-    Group,
     check_text_output,
     device_option,
     features_option,
@@ -18,126 +17,16 @@ from mmtkit.core.commands import (
     option_group,
     output_option,
     search_options,
-    seed_option,
     shows_progress,
     user_module_option,
-    workers_option,
 )
-from mmtkit.core.corpus import Corpus
 from mmtkit.core.lines import write_lines
 from mmtkit.core.manifests import to_json
 from mmtkit.core.progress import track
-from mmtkit.models.inference.generator import DEFAULT_BATCH_SIZE
+from mmtkit.models.inference.bound import DEFAULT_BATCH_SIZE
 from mmtkit.models.inference.streams import CheckedInput, checked_images, checked_input
 from mmtkit.models.inference.translator import warn_of_cut_lines
-from mmtkit.models.networks import ARCHITECTURES
-from mmtkit.models.recipe import parse_assignment, preset_names
 from mmtkit.models.saving import MODEL_FILES
-
-
-@click.group(cls=Group)
-def main() -> None:
-    """Train models, translate, caption, and score pairs."""
-
-
-@main.command()
-@click.option("--train", "prefixes", multiple=True, required=True, metavar="PREFIX")
-@click.option("--valid", required=True, metavar="PREFIX")
-@click.option("--src", metavar="LANG", help="A captioner has none.")
-@click.option(
-    "--tgt",
-    "targets",
-    multiple=True,
-    required=True,
-    metavar="LANG",
-    help="A joint captioner has two.",
-)
-@click.option("-o", "--output", "out", required=True, metavar="MODEL")
-@click.option(
-    "--arch",
-    help=f"{', '.join(ARCHITECTURES)}, or your own package.module:Class. "
-    "Default: transformer, or that of --init.",
-)
-@features_option
-@click.option("--preset", help=f"{', '.join(preset_names())}.")
-@click.option("--config", metavar="FILE", help="TOML settings that override the preset.")
-@click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="One setting.")
-@click.option("--tokenized", is_flag=True, help="Words are split already, and outputs stay split.")
-@click.option("--merges", type=int, help="BPE merges to learn; 0 keeps words whole.")
-@click.option("--src-step", "src_steps", multiple=True, help="Replaces the source's pipeline.")
-@click.option("--tgt-step", "tgt_steps", multiple=True, help="Replaces the target's pipeline.")
-@click.option("--init", metavar="MODEL", help="Start from its weights, segmenters and vocabulary.")
-@click.option(
-    "--captions",
-    "caption_prefixes",
-    multiple=True,
-    metavar="PREFIX",
-    help="For imagination: images captioned in the source language, without translations.",
-)
-@user_module_option
-@click.option("--max-steps", type=int)
-@click.option("--max-minutes", type=float, help="Fit the schedule into this much training time.")
-@click.option(
-    "--resume", is_flag=True, help="Go on from the checkpoint, or start if there is none."
-)
-@seed_option
-@device_option
-@workers_option
-@force_option
-@json_option
-def train(
-    prefixes: Sequence[str],
-    valid: str,
-    src: str | None,
-    targets: Sequence[str],
-    caption_prefixes: Sequence[str],
-    store: str | None,
-    assignments: Sequence[str],
-    merges: int | None,
-    src_steps: Sequence[str],
-    tgt_steps: Sequence[str],
-    max_steps: int | None,
-    max_minutes: float | None,
-    as_json: bool,
-    **options: Any,
-) -> None:
-    """Train a translator or a captioner on raw text and, if it reads them, image features.
-
-    \b
-    mmtkit models train --train data/train --valid data/val --src en --tgt de \\
-        --arch gated --features store -o model
-    """
-    flags = {
-        "text.merges": merges,
-        "training.max_steps": max_steps,
-        "training.max_minutes": max_minutes,
-    }
-    settings = dict(map(parse_assignment, assignments))
-    settings |= {key: value for key, value in flags.items() if value is not None}
-    options |= {"settings": settings, "features": features.Store(store) if store else None}
-    languages = [*filter(None, [src]), *targets]
-    corpora = Corpus.read_all(prefixes, languages), Corpus.read(valid, languages)
-    if src is None:
-        if src_steps or caption_prefixes:
-            raise click.UsageError("--src-step and --captions need --src.")
-        if not (options["arch"] or options["init"]):
-            raise click.UsageError("A translator needs --src; a captioner, --arch object-relation.")
-        steps = dict.fromkeys(targets, tgt_steps or None)
-        models.train_captioner(*corpora, languages=targets, steps=steps, **options)
-    elif len(targets) > 1:
-        raise click.UsageError("A translator has one --tgt.")
-    else:
-        options |= {"src_steps": src_steps or None, "tgt_steps": tgt_steps or None}
-        captions = Corpus.read_all(caption_prefixes, [src]) if caption_prefixes else None
-        models.train(*corpora, src=src, tgt=targets[0], captions=captions, **options)
-    summary = models.read_summary(options["out"])
-    click.echo(
-        to_json(summary)
-        if as_json
-        else "Validation BLEU {valid_bleu:.2f} after {steps} steps in {train_seconds:.0f} s "
-        "({target_tokens_per_second:,.0f} target tokens/s).".format(**summary)
-    )
-
 
 model_options = option_group(
     click.argument("folder", metavar="MODEL"),
@@ -157,7 +46,7 @@ inference_options = option_group(
 )
 
 
-@main.command()
+@click.command()
 @inference_options
 @search_options
 @click.option(
@@ -202,7 +91,7 @@ def translate(
     warn_of_cut_lines(cut_lines)
 
 
-@main.command()
+@click.command()
 @inference_options
 @click.option("--targets", required=True, metavar="FILE")
 @json_option
@@ -234,7 +123,7 @@ def score(
             write_lines(output, ("" if total is None else f"{total:.6f}" for total in totals))
 
 
-@main.command()
+@click.command()
 @model_options
 @click.option("--images", required=True, metavar="LIST", help="The pictures, one a line.")
 @search_options

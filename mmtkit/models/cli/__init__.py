@@ -1,0 +1,21 @@
+"""`mmtkit models`."""
+
+import click
+
+from mmtkit.core.commands import Group
+from mmtkit.models.cli import inference, training
+
+
+@click.group(cls=Group)
+def main() -> None:
+    """Train models, translate, caption, and score pairs."""
+
+
+for command in (
+    training.train,
+    training.pretrain,
+    inference.translate,
+    inference.score,
+    inference.caption,
+):
+    main.add_command(command)

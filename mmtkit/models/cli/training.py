@@ -1,0 +1,169 @@
+"""`mmtkit models train` and `pretrain`."""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import click
+
+from mmtkit import features, models
+from mmtkit.core.commands import (
+    force_option,
+    json_option,
+    loading_options,
+    option_group,
+    seed_option,
+    workers_option,
+)
+from mmtkit.core.corpus import Corpus
+from mmtkit.core.manifests import to_json
+from mmtkit.models.networks import ARCHITECTURES, OBJECTIVES
+from mmtkit.models.recipe import parse_assignment, preset_names
+from mmtkit.models.training.transfer import CrossAttention
+
+corpus_options = option_group(
+    click.option("--train", "prefixes", multiple=True, required=True, metavar="PREFIX"),
+    click.option("--valid", required=True, metavar="PREFIX"),
+)
+run_options = option_group(
+    click.option("-o", "--output", "out", required=True, metavar="MODEL"),
+    click.option("--preset", help=f"{', '.join(preset_names())}."),
+    click.option("--config", metavar="FILE", help="TOML settings that override the preset."),
+    click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="One setting."),
+    click.option(
+        "--tokenized", is_flag=True, help="Words are split already, and outputs stay split."
+    ),
+    click.option("--merges", type=int, help="BPE merges to learn; 0 keeps words whole."),
+    click.option("--src-step", "src_steps", multiple=True, help="Replaces the source's pipeline."),
+    click.option("--tgt-step", "tgt_steps", multiple=True, help="Replaces the target's pipeline."),
+    click.option(
+        "--init", metavar="MODEL", help="Start from its weights, segmenters and vocabulary."
+    ),
+    click.option(
+        "--adapt-min-count",
+        type=click.IntRange(min=1),
+        help="With --init: keep whole each word that the training data has so often.",
+    ),
+    click.option("--max-steps", type=int),
+    click.option("--max-minutes", type=float, help="Fit the schedule into so much training time."),
+    click.option(
+        "--resume", is_flag=True, help="Go on from the checkpoint, or start if there is none."
+    ),
+    loading_options,
+    seed_option,
+    workers_option,
+    force_option,
+    json_option,
+)
+
+_SETTING_FLAGS = {
+    "merges": "text.merges",
+    "max_steps": "training.max_steps",
+    "max_minutes": "training.max_minutes",
+}
+
+
+def _as_arguments(assignments: Sequence[str], store: str | None, **options: Any) -> dict[str, Any]:
+    """`run_options` as the Python functions take them."""
+    flags = {key: options.pop(flag) for flag, key in _SETTING_FLAGS.items()}
+    settings = dict(map(parse_assignment, assignments))
+    settings |= {key: value for key, value in flags.items() if value is not None}
+    steps = {name: options[name] or None for name in ("src_steps", "tgt_steps")}
+    return (
+        options
+        | steps
+        | {"settings": settings, "features": features.Store(store) if store else None}
+    )
+
+
+@click.command()
+@corpus_options
+@click.option("--src", metavar="LANG", help="A captioner has none.")
+@click.option(
+    "--tgt",
+    "targets",
+    multiple=True,
+    required=True,
+    metavar="LANG",
+    help="A joint captioner has two.",
+)
+@click.option(
+    "--arch",
+    help=f"{', '.join(ARCHITECTURES)}, or your own package.module:Class. "
+    "Default: transformer, or that of --init.",
+)
+@click.option(
+    "--captions",
+    "caption_prefixes",
+    multiple=True,
+    metavar="PREFIX",
+    help="For imagination: images captioned in the source language, without translations.",
+)
+@click.option(
+    "--cross-attention",
+    type=click.Choice(get_args(CrossAttention)),
+    help="After pre-training: start it at random (the default), or as a copy of self-attention.",
+)
+@run_options
+def train(
+    prefixes: Sequence[str],
+    valid: str,
+    src: str | None,
+    targets: Sequence[str],
+    caption_prefixes: Sequence[str],
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Train a translator or a captioner on raw text and, if it reads them, image features.
+
+    \b
+    mmtkit models train --train data/train --valid data/val --src en --tgt de \\
+        --arch gated --features store -o model
+    """
+    options = _as_arguments(**options)
+    languages = [*filter(None, [src]), *targets]
+    corpora = Corpus.read_all(prefixes, languages), Corpus.read(valid, languages)
+    if src is None:
+        if options.pop("src_steps") or caption_prefixes:
+            raise click.UsageError("--src-step and --captions need --src.")
+        if not (options["arch"] or options["init"]):
+            raise click.UsageError("A translator needs --src; a captioner, --arch object-relation.")
+        steps = dict.fromkeys(targets, options.pop("tgt_steps"))
+        models.train_captioner(*corpora, languages=targets, steps=steps, **options)
+    elif len(targets) > 1:
+        raise click.UsageError("A translator has one --tgt.")
+    else:
+        captions = Corpus.read_all(caption_prefixes, [src]) if caption_prefixes else None
+        models.train(*corpora, src=src, tgt=targets[0], captions=captions, **options)
+    summary = models.read_summary(options["out"])
+    click.echo(
+        to_json(summary)
+        if as_json
+        else "Validation BLEU {valid_bleu:.2f} after {steps} steps in {train_seconds:.0f} s "
+        "({target_tokens_per_second:,.0f} target tokens/s).".format(**summary)
+    )
+
+
+@click.command()
+@click.option("--objective", type=click.Choice(list(OBJECTIVES)), required=True)
+@corpus_options
+@click.option("--src", required=True, metavar="LANG")
+@click.option("--tgt", required=True, metavar="LANG")
+@run_options
+def pretrain(prefixes: Sequence[str], valid: str, as_json: bool, **options: Any) -> None:
+    """Pre-train an encoder to fill in masked tokens and regions, for `train --init`.
+
+    \b
+    mmtkit models pretrain --objective vtlm --train general/train --valid general/val \\
+        --src en --tgt ja --features regions -o vtlm
+    """
+    languages = [options["src"], options["tgt"]]
+    corpora = Corpus.read_all(prefixes, languages), Corpus.read(valid, languages)
+    models.pretrain(*corpora, **_as_arguments(**options))
+    summary = models.read_summary(options["out"])
+    text = (
+        "After {steps} steps in {train_seconds:.0f} s, masked perplexity is {valid_perplexity:.2f} "
+        "(by frequency alone, {frequency_perplexity:.0f})."
+    )
+    if "valid_region_accuracy" in summary:
+        text += " Region accuracy is {valid_region_accuracy:.1%} ({frequency_region_accuracy:.1%})."
+    click.echo(to_json(summary) if as_json else text.format(**summary))

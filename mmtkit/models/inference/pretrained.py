@@ -1,0 +1,79 @@
+"""A pre-trained TLM or VTLM: it starts translators, and fills in gaps."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mmtkit.core.lines import check_lists
+from mmtkit.models.inference.bound import BoundNetwork
+from mmtkit.models.masking import ALL_MASKED, MaskedBatch, joined, mask_at_random, showing
+from mmtkit.models.networks import Tlm
+from mmtkit.models.randomness import seeded
+from mmtkit.models.vocabulary import MARKERS, MASK
+
+
+class Guesses(NamedTuple):
+    """One item for each token or region that was masked."""
+
+    tokens: Tensor
+    log_probs: Tensor
+    labels: Tensor  # empty, unless the network classifies regions
+    guessed_labels: Tensor
+
+
+@dataclass(frozen=True, repr=False)
+class Pretrained(BoundNetwork):
+    """`models.pretrain` and `models.load_pretrained` make one."""
+
+    network: Tlm
+
+    def __repr__(self) -> str:
+        languages = " and ".join(side.lang for side in self.sides)
+        return f"<Pretrained {languages}: {type(self.network).__name__}>"
+
+    @torch.inference_mode()
+    def fill_in(
+        self,
+        sources: Sequence[str],
+        targets: Sequence[str],
+        image_ids: Sequence[str] | None = None,
+        *,
+        hide: Collection[str],
+    ) -> list[list[str]]:
+        """Mask the tokens `hide` in both sentences. For each pair, its guess at each, in order."""
+        check_lists(hide=hide)
+        vocabulary, found = self.sides[0].vocabulary, [list[str]() for _ in sources]
+        known = [id_ for id_ in vocabulary.encode(hide) if id_ >= MARKERS]
+        for members, batch in self._batches(*self._pairs(sources, targets, image_ids)):
+            tokens = joined(batch)
+            hidden = torch.isin(tokens, tokens.new_tensor(known))
+            masked = MaskedBatch(showing(batch, tokens.masked_fill(hidden, MASK)), tokens, hidden)
+            logits = self.network.logits(masked.ask(self.network).token_states)
+            best = logits[:, MARKERS:].argmax(-1) + MARKERS
+            for row, ids in zip(members, best.split(hidden.sum(1).tolist()), strict=True):
+                found[row] = vocabulary.decode(ids.tolist())
+        return found
+
+    @torch.inference_mode()
+    def guess_masked(
+        self, sources: Sequence[str], targets: Sequence[str], image_ids: Sequence[str] | None = None
+    ) -> Guesses:
+        """Mask tokens and regions at the rate of training, the same ones each time, and guess.
+
+        None is swapped or left in view, so no answer can be copied.
+        """
+        network, parts = self.network, []
+        rate, vocabulary = network.settings.mask_rate, network.sizes.target_vocabulary
+        for members, batch in self._batches(*self._pairs(sources, targets, image_ids)):
+            with seeded(network.device, members[0]):
+                answers = mask_at_random(batch, rate, vocabulary, ALL_MASKED).ask(network)
+            log_probs = network.logits(answers.token_states).log_softmax(-1)
+            chosen = log_probs.gather(1, answers.tokens[:, None])[:, 0]
+            labels = guessed = answers.tokens[:0]
+            if answers.region_logits is not None and answers.labels is not None:
+                labels, guessed = answers.labels, answers.region_logits.argmax(-1)
+            parts.append((answers.tokens, chosen, labels, guessed))
+        return Guesses(*(torch.cat(column).cpu() for column in zip(*parts, strict=True)))

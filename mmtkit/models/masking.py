@@ -1,0 +1,94 @@
+"""Hiding tokens and regions, and asking a pre-training network what they were."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mmtkit.models.networks.base import Batch, Images, opened
+from mmtkit.models.networks.masked import Tlm
+from mmtkit.models.vocabulary import MARKERS, MASK, PAD
+
+
+class Shares(NamedTuple):
+    """Of the chosen tokens and regions. The rest stay as they are."""
+
+    masked: float = 0.8
+    swapped: float = 0.1
+
+
+TRAINING_SHARES, ALL_MASKED = Shares(), Shares(1, 0)
+
+
+class Answers(NamedTuple):
+    """One row for each chosen token or region."""
+
+    token_states: Tensor  # (tokens, dim), before the output layer
+    tokens: Tensor
+    region_logits: Tensor | None  # (regions, labels), if the network classifies regions
+    labels: Tensor | None
+
+
+@dataclass(frozen=True)
+class MaskedBatch:
+    shown: Batch  # what the network reads
+    tokens: Tensor  # (batch, length): [source; target] as they were
+    chosen_tokens: Tensor  # (batch, length)
+    chosen_regions: Tensor | None = None  # (batch, regions)
+    masked_regions: Tensor | None = None  # those of them that the network must replace
+
+    def ask(self, network: Tlm) -> Answers:
+        regions, text = network(self.shown, self.masked_regions)
+        logits = labels = None
+        if self.chosen_regions is not None:
+            logits = network.region_logits(regions[self.chosen_regions])
+        if logits is not None and (known := self.shown.require_images().labels) is not None:
+            labels = known[self.chosen_regions]
+        return Answers(text[self.chosen_tokens], self.tokens[self.chosen_tokens], logits, labels)
+
+
+def joined(batch: Batch) -> Tensor:
+    """(batch, length): END source END, padding, END target END, padding."""
+    assert batch.target is not None
+    return torch.cat([opened(batch.source), opened(batch.target)], 1)
+
+
+def showing(batch: Batch, tokens: Tensor) -> Batch:
+    """The batch with `tokens`, which are laid out as `joined` does, as its two sentences."""
+    source, target = tokens.tensor_split([batch.source.size(1) + 1], 1)
+    return replace(batch, source=source, target=target)
+
+
+def mask_at_random(
+    batch: Batch, rate: float, vocabulary: int, shares: Shares = TRAINING_SHARES
+) -> MaskedBatch:
+    """Choose each token and region with probability `rate`, but never padding or the first END."""
+    tokens = joined(batch)
+    eligible = tokens != PAD
+    eligible[:, 0] = False
+    chosen, masked, swapped = _choose(eligible, rate, shares)
+    others = torch.randint_like(tokens, MARKERS, vocabulary)
+    shown = showing(batch, torch.where(swapped, others, tokens.masked_fill(masked, MASK)))
+    if batch.images is None:
+        return MaskedBatch(shown, tokens, chosen)
+    chosen_regions, masked, swapped = _choose(~batch.images.padding, rate, shares)
+    shown = replace(shown, images=_swap_features(batch.images, swapped, masked))
+    return MaskedBatch(shown, tokens, chosen, chosen_regions, masked)
+
+
+def _choose(eligible: Tensor, rate: float, shares: Shares) -> tuple[Tensor, Tensor, Tensor]:
+    """Which are chosen, and which of those are masked and swapped."""
+    draws = torch.rand(eligible.shape, device=eligible.device).masked_fill(~eligible, 1) / rate
+    masked = draws < shares.masked
+    return draws < 1, masked, ~masked & (draws < shares.masked + shares.swapped)
+
+
+def _swap_features(images: Images, swapped: Tensor, masked: Tensor) -> Images:
+    """A masked region lends its feature to none, or the network would see it after all."""
+    if not (count := int(swapped.sum())):
+        return images
+    donors = (~images.padding & ~masked).nonzero()  # (donors, 2)
+    rows, places = donors[torch.randint(len(donors), [count], device=donors.device)].T
+    features = images.features.index_put((swapped,), images.features[rows, places])
+    return replace(images, features=features)

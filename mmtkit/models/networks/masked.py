@@ -1,0 +1,108 @@
+"""TLM and VTLM (Conneau & Lample, 2019; Caglayan et al., 2021): encoders that fill in gaps."""
+
+from dataclasses import replace
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from mmtkit.models.networks.attention import padding_bias
+from mmtkit.models.networks.base import Batch, Sizes, Trainable
+from mmtkit.models.networks.layers import (
+    EncoderLayer,
+    EncoderSettings,
+    InputEmbedding,
+    embedding_table,
+    layer_norm,
+)
+from mmtkit.models.networks.regions import RegionReader, RegionSettings
+from mmtkit.models.vocabulary import MASK, PAD
+
+
+class TlmSettings(EncoderSettings):
+    language_embeddings: bool = True
+    mask_rate: float = Field(0.15, gt=0, lt=1)
+
+    @property
+    def max_positions(self) -> int | None:
+        return super().max_positions and self.learned_positions - 1  # each sentence opens with END
+
+
+class VtlmSettings(TlmSettings, RegionSettings):
+    region_mask: Literal["embedding", "zero"] = "embedding"
+    classify_regions: bool = True
+
+
+class Tlm(Trainable):
+    """Reads a source and its target as one sequence."""
+
+    settings_class = TlmSettings
+    default_preset = "pretraining"
+
+    def __init__(self, settings: TlmSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        dim, vocabulary = settings.dim, sizes.target_vocabulary
+        self.target_tokens = embedding_table(vocabulary, dim)  # of both languages
+        self.output_tokens = None if settings.tie_output else embedding_table(vocabulary, dim)
+        self.output_bias = nn.Parameter(torch.zeros(vocabulary)) if settings.output_bias else None
+        self.input = InputEmbedding(settings, languages=2)
+        self.encoder = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.encoder_layers))
+        self.encoder_norm = layer_norm(settings) if settings.norm == "pre" else nn.Identity()
+
+    def forward(self, batch: Batch, masked_regions: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The (batch, regions, dim) states of the regions, and those of [source; target].
+
+        Here each sentence of `batch` also opens with END.
+        """
+        assert batch.target is not None
+        x, padding = self.embed(batch, masked_regions)
+        bias = padding_bias(padding)
+        for layer in self.encoder:
+            x = layer(x, bias)
+        regions = x.size(1) - batch.source.size(1) - batch.target.size(1)
+        x = self.encoder_norm(x)
+        return x[:, :regions], x[:, regions:]
+
+    def embed(self, batch: Batch, masked_regions: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The whole sequence, and its padding. Positions start again with each sentence."""
+        assert batch.target is not None
+        sentences = [batch.source, batch.target]
+        vectors = [self.input(self.target_tokens(s), language=n) for n, s in enumerate(sentences)]
+        return torch.cat(vectors, 1), torch.cat(sentences, 1) == PAD
+
+    def output_layer(self) -> tuple[Tensor, Tensor | None]:
+        return (self.output_tokens or self.target_tokens).weight, self.output_bias
+
+    def region_logits(self, states: Tensor) -> Tensor | None:
+        """(regions, dim) to (regions, labels), for a network that classifies regions."""
+        return None
+
+
+class Vtlm(RegionReader, Tlm):
+    """Reads the image's regions before the two sentences."""
+
+    settings_class = VtlmSettings
+
+    def __init__(self, settings: VtlmSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        classifies = settings.classify_regions
+        self.image_classifier = nn.Linear(settings.dim, sizes.region_labels) if classifies else None
+
+    def embed(self, batch: Batch, masked_regions: Tensor | None) -> tuple[Tensor, Tensor]:
+        images = batch.require_images()
+        masked = (images.padding if masked_regions is None else masked_regions)[..., None]
+        if self.settings.region_mask == "zero":
+            zeroed = replace(images, features=images.features.masked_fill(masked, 0))
+            projected = self.project_regions(zeroed)
+        else:
+            mask = self.input.scale * self.target_tokens.weight[MASK]
+            projected = torch.where(masked, mask, self.project_regions(images))
+        text, padding = super().embed(batch, None)
+        return (
+            torch.cat([self.embed_regions(projected, images.boxes), text], 1),
+            torch.cat([images.padding, padding], 1),
+        )
+
+    def region_logits(self, states: Tensor) -> Tensor | None:
+        return None if self.image_classifier is None else self.image_classifier(states)

@@ -1,0 +1,218 @@
+"""The steps that make the corpora of a pre-training study: the task's, and the general one."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mmtkit import augment
+from mmtkit.core import Corpus, InputError, image_id, words
+from mmtkit.core.corpus import IMAGES, corpus_files
+from mmtkit.models.training.preparation import LEARNED_BPE, default_steps, filled_rows
+from mmtkit.studies.config import blamed_on
+from mmtkit.studies.training import Workshop
+from mmtkit.studies.transfer_config import TransferConfig
+from mmtkit.tokenize import Bpe, Pipeline, segment_lines
+
+
+class Data(NamedTuple):
+    name: str  # in the names of steps
+    prefixes: list[Path]
+    pairs: int
+
+
+class TransferData:
+    def __init__(self, workshop: Workshop, config: TransferConfig) -> None:
+        self.workshop, self.study, self.config = workshop, workshop.study, config
+        self.languages = [config.src, config.tgt]
+        self._train = self._locate(config.train)
+        self._task = Corpus.read_all(self._train, self.languages)
+        if isinstance(config.valid, int):
+            if config.valid >= len(self._task):
+                raise InputError(f"valid = {config.valid} leaves no line of {self._task.name}.")
+            self._valid = self._shuffled(self._task, config.valid)
+            self.valid = self._add("valid", self._valid, self._train, self._split)
+        else:
+            self.valid = config.locate(config.valid)
+            self._valid = Corpus.read(self.valid, self.languages)
+        self.word_steps = {lang: self._word_steps(lang) for lang in self.languages}
+
+    def task(self, prefixes: Sequence[Path] = (), size: int | None = None) -> Data:
+        """The study's training pairs or these, without any held out; or a random `size` of them.
+
+        A smaller part lies inside a larger one.
+        """
+        located = self._locate(prefixes) or self._train
+        corpus = Corpus.read_all(located, self.languages)
+        if isinstance(self.config.valid, int):
+            corpus = _without(corpus, self._valid, self.config.src)
+        elif size is None or size == len(corpus):
+            return Data(str(len(corpus)), located, len(corpus))
+        name = str(len(corpus))
+        if size is not None and size != len(corpus):
+            if size > len(corpus):
+                raise InputError(f"The curve cannot reach {size}: {corpus.name} has {name} pairs.")
+            name, corpus = f"{size}-of-{name}", self._shuffled(corpus, size)
+        return Data(
+            name, [self._add(name, corpus, located + self._train, self._split)], len(corpus)
+        )
+
+    def check_images(self, prefixes: Sequence[Path] = ()) -> None:
+        """Now, since the parts that steps write of them cannot be checked yet."""
+        for prefix in self._locate(prefixes) or self._train:
+            self.workshop.corpus_inputs(prefix, self.languages, self.workshop.store)
+
+    @cached_property
+    def general(self) -> Data:
+        general, corpus = self.config.general, self.general_rows
+        sources = [*self._locate(general.train), *self._train, *self._held_out]
+        settings = [self._split, general.only_task_images, general.undo]
+        prefix = self._add("general", self._undone(corpus), sources, settings)
+        return Data(
+            "general", [self._translated(prefix) if general.translate else prefix], len(corpus)
+        )
+
+    @cached_property
+    def general_rows(self) -> Corpus:
+        """No image of validation or test is among them."""
+        general = self.config.general
+        languages = self.languages[:1] if general.translate else self.languages
+        corpus = Corpus.read_all(self._locate(general.train), languages)
+        if general.only_task_images:
+            corpus = corpus.subset(np.flatnonzero(_shares_image(corpus, self._task)))
+        tests = (Corpus.read(p, self.languages) for p in self._locate(self.config.tests.values()))
+        for held_out in [self._valid, *tests]:
+            if corpus.has_images and held_out.has_images:
+                corpus = corpus.subset(np.flatnonzero(~_shares_image(corpus, held_out)))
+        if not len(corpus):
+            raise InputError(f"No row of {corpus.name} is left to pre-train on.")
+        return corpus
+
+    @cached_property
+    def general_valid(self) -> Path:
+        general = self.config.general
+        if general.valid is None:
+            return self.valid
+        prefix = self.config.locate(general.valid)
+        if not general.undo:
+            return prefix
+        corpus = self._undone(Corpus.read(prefix, self.languages))
+        return self._add("general-valid", corpus, [prefix], general.undo)
+
+    def check_general_images(self, store: Path) -> None:
+        corpus = self.general_rows
+        needed = filled_rows(corpus, corpus.languages)
+        for _ in corpus.image_ids(self.workshop.known_images(store), needed):
+            pass
+
+    @cached_property
+    def general_steps(self) -> dict[str, list[str]]:
+        """Each language's whole pipeline, with the general BPE."""
+        codes = self.config.general.codes or self._add_codes()
+        return {lang: [*steps, f"bpe:{codes}"] for lang, steps in self.word_steps.items()}
+
+    def _add_codes(self) -> Path:
+        (prefix,), merges = self.general.prefixes, self.config.general.merges or 0
+        steps, files = self.workshop.segmenter_steps(self.word_steps)
+
+        def run(folder: Path) -> None:
+            corpus = Corpus.read(prefix, self.languages)
+            split = (segment_lines(Pipeline(s or ()), corpus.column(k)) for k, s in steps.items())
+            Bpe.learn(chain.from_iterable(split), merges).save(folder / "codes")
+
+        settings = [merges, self.word_steps]
+        step = self.study.add("codes", run, inputs=[prefix, *files], settings=settings)
+        return step.folder / "codes"
+
+    def _translated(self, prefix: Path) -> Path:
+        config, task = self.config, self.task()
+        steps = {lang: [*steps, LEARNED_BPE] for lang, steps in self.word_steps.items()}
+        system = config.generator.model_copy(update={"steps": steps | config.generator.steps})
+        own = self._locate(system.train or ())
+        with blamed_on("generator"):
+            model = self.workshop.add_training(
+                "train/generator",
+                system,
+                config.split_seed,
+                self.languages,
+                own or task.prefixes,
+                self.valid,
+                pairs=None if own else task.pairs,
+            )
+
+        def run(folder: Path) -> None:
+            strategy = augment.ForwardTranslation(model.load(), src=config.src, tgt=config.tgt)
+            strategy(Corpus.read(prefix, [config.src]), folder / "corpus")
+
+        inputs = [prefix, *model.inputs]
+        step = self.study.add("generate", run, inputs=inputs, settings=model.search, resumes=True)
+        return step.folder / "corpus"
+
+    def _word_steps(self, lang: str) -> list[str]:
+        config = self.config
+        default = default_steps(lang, tokenized=config.tokenized, source=lang == config.src)[:-1]
+        steps = config.steps.get(lang, default)
+        if any(step.partition(":")[0] in ("bpe", "sentencepiece") for step in steps):
+            raise InputError(f"steps.{lang} must end at words: this study adds the subwords.")
+        return steps
+
+    def _undone(self, corpus: Corpus) -> Corpus:
+        undo = self.config.general.undo
+        steps, _ = self.workshop.segmenter_steps(undo)
+        for lang in set(undo) & set(corpus.languages):
+            corpus = corpus.derive(lang, lang, partial(_join, Pipeline(steps[lang] or ())))
+        return corpus
+
+    def _shuffled(self, corpus: Corpus, count: int) -> Corpus:
+        order = np.random.default_rng(self.config.split_seed).permutation(len(corpus))
+        return corpus.subset(order[:count])
+
+    @property
+    def _split(self) -> list[int | None]:
+        valid = self.config.valid
+        return [valid if isinstance(valid, int) else None, self.config.split_seed]
+
+    @property
+    def _held_out(self) -> list[Path]:
+        given = [] if isinstance(self.config.valid, int) else [self.valid]
+        return given + self._locate(self.config.tests.values())
+
+    def _add(self, name: str, corpus: Corpus, sources: Sequence[Path], settings: object) -> Path:
+        """Add, once, the step that writes `corpus`. Gives its prefix."""
+        name, columns = f"data/{name}", [*corpus.languages, IMAGES, "json"]
+        if name not in self.study.steps:
+            self.study.add(
+                name,
+                lambda folder: corpus.write(folder / "corpus"),
+                inputs=[path for p in dict.fromkeys(sources) for path in corpus_files(p, columns)],
+                settings=[corpus.languages, settings],
+            )
+        return self.study[name].folder / "corpus"
+
+    def _locate(self, prefixes: Iterable[Path]) -> list[Path]:
+        return list(map(self.config.locate, prefixes))
+
+
+def _join(pipeline: Pipeline, line: str) -> str:
+    return pipeline.join(words(line))
+
+
+def _shares_image(corpus: Corpus, other: Corpus) -> np.ndarray:
+    """Which rows show an image of `other`. Either list may have folders that the other lacks."""
+    own = [image_id(name) for name in corpus.column(IMAGES)]
+    shared = set(other.ids_among(set(own) - {""})) - {""}
+    among = corpus.ids_among(set(map(image_id, other.column(IMAGES))) - {""})
+    rows = zip(among, own, strict=True)
+    return np.fromiter((bool(id_) or mine in shared for id_, mine in rows), dtype=bool)
+
+
+def _without(corpus: Corpus, held_out: Corpus, src: str) -> Corpus:
+    """The rows that share neither their source nor their image with one that is held out."""
+    sources = set(held_out.column(src))
+    taken = np.fromiter((line in sources for line in corpus.column(src)), dtype=bool)
+    if corpus.has_images and held_out.has_images:
+        taken |= _shares_image(corpus, held_out)
+    return corpus.subset(np.flatnonzero(~taken))
