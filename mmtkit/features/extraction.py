@@ -23,7 +23,7 @@ from mmtkit.features.writer import StoreWriter, write_store
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_BATCH_SIZE = 16
+DEFAULT_BATCH_SIZE = 8  # on a CPU, larger batches spend their time getting fresh memory
 MIN_SIZE, MAX_SIZE = 16, 2048
 
 

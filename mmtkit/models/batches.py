@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mmtkit.core.images import ImageBatch
 from mmtkit.core.protocols import FeatureStore
-from mmtkit.models.networks.base import Batch, Images
+from mmtkit.models.networks.base import Batch, Images, compute_dtype
 from mmtkit.models.vocabulary import END, PAD
 
 Ids = Sequence[int] | NDArray[np.integer]
@@ -29,8 +29,9 @@ def to_tensors(images: ImageBatch, device: torch.device) -> Images:
     boxes = images.boxes
     if boxes is None:  # regions of unknown place stand for the whole picture
         boxes = np.tile(np.array([0, 0, 1, 1], dtype=np.float32), (*images.padding.shape, 1))
+    features = torch.from_numpy(np.require(images.features, requirements="CW")).to(device)
     return Images(
-        features=torch.tensor(images.features, device=device).float(),
+        features=features.to(compute_dtype(device, torch.float32)),
         padding=torch.tensor(images.padding, device=device),
         boxes=torch.tensor(boxes, device=device).float(),
         labels=None if images.labels is None else torch.tensor(images.labels, device=device).long(),

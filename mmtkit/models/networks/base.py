@@ -25,6 +25,12 @@ def opened(sentences: Tensor) -> Tensor:
     return F.pad(sentences, (1, 0), value=END)
 
 
+def compute_dtype(device: torch.device, otherwise: torch.dtype) -> torch.dtype:
+    """The precision of matrix products, where mixed precision is on."""
+    mixed = torch.is_autocast_enabled(device.type)
+    return torch.get_autocast_dtype(device.type) if mixed else otherwise
+
+
 def _masked_mean(x: Tensor, padding: Tensor) -> Tensor:
     return x.masked_fill(padding[..., None], 0).sum(1) / (~padding).sum(1, keepdim=True)
 

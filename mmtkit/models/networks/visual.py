@@ -63,4 +63,5 @@ class FeatureInput(nn.Module):
     def forward(self, images: Images) -> Tensor:
         """(batch, regions, image_dim), with one region if pooled."""
         features = images.pooled()[:, None] if self.pooled else images.features
-        return self.dropout((features - self.mean) * self.scale)
+        # The largest tensor of a step, so it stays in its precision and is copied once.
+        return self.dropout((features - self.mean.to(features.dtype)).mul_(self.scale))

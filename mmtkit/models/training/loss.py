@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mmtkit.models.networks.base import compute_dtype
+
 CPU_CHUNK = 256  # tokens: their logits stay in the processor's cache
 GPU_CHUNK = 8192
 
@@ -18,9 +20,8 @@ def output_loss(
     smoothing: float = 0.0,
 ) -> Tensor:
     """The summed cross-entropy of `F.linear(hidden, weight, bias)`, with label smoothing."""
-    device = hidden.device.type
-    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
-    with torch.autocast(device, enabled=False):
+    dtype = compute_dtype(hidden.device, hidden.dtype)
+    with torch.autocast(hidden.device.type, enabled=False):
         loss = _ChunkedCrossEntropy.apply(hidden, weight, bias, targets, dtype)
         if not smoothing:
             return loss
