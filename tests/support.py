@@ -5,9 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 from click.testing import CliRunner
 
-from mmtkit.cli import main
+from mmtkit.cli import COMMANDS, main
 
 ROOT = Path(__file__).parent.parent
 
@@ -41,6 +42,16 @@ def train_tiny(arch, data, valid, store, out, settings, languages=("en",), **opt
     if network.reads_text:
         return models.train(data, valid, out=out, **({"src": "ja", "tgt": "en"} | options))
     return models.train_captioner(data, valid, languages=languages, out=out, **options)
+
+
+def all_commands():
+    context = click.Context(main)
+    for name in COMMANDS:
+        found = main.get_command(context, name)
+        if isinstance(found, click.Group):
+            yield from ([name, inner] for inner in found.commands)
+        else:
+            yield [name]
 
 
 def invoke(*arguments, stdin=None):

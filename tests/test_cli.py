@@ -1,11 +1,9 @@
 import subprocess
 import sys
 
-import click
 import pytest
 
-from mmtkit.cli import COMMANDS, main
-from tests.support import command, python, refusal, run, write
+from tests.support import all_commands, command, python, refusal, run, write
 
 RUN_AND_LIST_MODULES = """
 import sys
@@ -13,16 +11,6 @@ from mmtkit.cli import main
 main(sys.argv[1:], standalone_mode=False)
 print("torch imported:", "torch" in sys.modules)
 """
-
-
-def all_commands():
-    context = click.Context(main)
-    for name in COMMANDS:
-        found = main.get_command(context, name)
-        if isinstance(found, click.Group):
-            yield from ([name, inner] for inner in found.commands)
-        else:
-            yield [name]
 
 
 @pytest.mark.parametrize(

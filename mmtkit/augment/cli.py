@@ -15,21 +15,12 @@ from mmtkit.core.commands import (
     option_group,
     search_options,
     seed_option,
+    shard_option,
 )
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.protocols import Captioner
 
 logger = logging.getLogger(__name__)
-
-
-def _parse_shard(
-    _context: click.Context, _parameter: click.Parameter, text: str
-) -> tuple[int, int]:
-    try:
-        number, count = map(int, text.split("/"))
-    except ValueError:
-        raise click.BadParameter("write it as I/N, such as 2/8.") from None
-    return number, count
 
 
 def _parse_ratio(_context: click.Context, _parameter: click.Parameter, text: str) -> float:
@@ -53,9 +44,7 @@ strategy_options = option_group(
     data_option,
     direction_options,
     click.option("--tag", metavar="TOKEN", help="Start each source with this, such as '<bt>'."),
-    click.option(
-        "--shard", default="1/1", callback=_parse_shard, metavar="I/N", help="Do one part."
-    ),
+    shard_option,
 )
 generating_options = option_group(strategy_options, loading_options, search_options)
 translator_option = click.option(
@@ -93,11 +82,11 @@ class _Job:
         logger.info("%s has %s pairs.", self.output, f"{len(made):,}")
 
 
-def _load(folder: str, *, captioner: bool, store: str | None, **options: Any) -> Any:
+def _load(folder: str, *, captioner: bool, stores: Sequence[str], **options: Any) -> Any:
     from mmtkit import models  # imports torch
 
     load = models.load_captioner if captioner else models.load
-    return load(folder, features=features.Store(store) if store else None, **options)
+    return load(folder, features=features.open_optional(stores), **options)
 
 
 @click.group(cls=Group)
@@ -200,7 +189,7 @@ def joint_caption(src_captioner: str | None, tgt_captioner: str | None, **option
 @strategy_options
 @click.option("--pairs-per-image", type=int, default=1, show_default=True)
 @click.option(
-    "--features", hidden=True, expose_value=False
+    "--features", multiple=True, hidden=True, expose_value=False
 )  # one command line serves all strategies
 @seed_option
 def pair_captions(pairs_per_image: int, seed: int, **options: Any) -> None:

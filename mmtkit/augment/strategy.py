@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from mmtkit.augment.parts import Parts
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
-from mmtkit.core.lines import check_lists, chunks
+from mmtkit.core.lines import check_lists, chunks, shard_range
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import class_path
 from mmtkit.core.progress import progress_bar
@@ -74,7 +74,9 @@ class Strategy(ABC):
         fingerprint, total = hashlib.sha256(), 0
         for total, row in enumerate(self.rows(corpus), 1):  # noqa: B007
             fingerprint.update(json.dumps(row).encode())
-        start, stop = _shard_range(total, shard, corpus)
+        if not total:
+            raise InputError(f"{corpus.name} gives nothing to work on.")
+        start, stop = shard_range(total, shard)
         self.check(corpus)
         languages = [self.src, self.tgt]
         protected = [*corpus.protected, *filter(None, [tag])]
@@ -118,16 +120,6 @@ class Strategy(ABC):
                     for row in done
                 ]
                 bar.advance(len(block))
-
-
-def _shard_range(total: int, shard: tuple[int, int], corpus: Corpus) -> tuple[int, int]:
-    number, count = shard
-    if not total:
-        raise InputError(f"{corpus.name} gives nothing to work on.")
-    if not (0 <= number <= count and 1 <= count <= total):
-        raise InputError(f"{total} rows have no shard {number}/{count}. Use 1/N to N/N.")
-    number = number or count  # so that job arrays may count from 0 as well
-    return (number - 1) * total // count, number * total // count
 
 
 def _describe(model: Any) -> Any:

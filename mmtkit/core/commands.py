@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from mmtkit.core.errors import Interrupted, MmtkitError
-from mmtkit.core.outputs import check_output
+from mmtkit.core.outputs import claim_file
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -45,6 +45,8 @@ class Group(click.Group):
             if error.errno == errno.EPIPE:  # click ends quietly when a reader such as head leaves
                 raise
             message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                message += " Make room and run the command again: what was complete is kept."
             raise click.ClickException(message) from error
         except Interrupted as stop:
             click.echo(str(stop), err=True)
@@ -52,10 +54,10 @@ class Group(click.Group):
 
 
 def check_text_output(output: str, force: bool, *inputs: str | None) -> None:
-    """Check `-o` before the work starts. Standard input may be a redirected file."""
+    """Check `-o` before the work starts, and hold it until the command ends."""
     if output not in ("-", "/dev/stdout"):
-        paths = ["/dev/stdin" if path == "-" else path for path in inputs if path]
-        check_output(output, force=force, inputs=paths)
+        paths = ["/dev/stdin" if path == "-" else path for path in inputs if path]  # may be files
+        click.get_current_context().with_resource(claim_file(output, force=force, inputs=paths))
 
 
 def shows_progress(output: str) -> bool:
@@ -68,6 +70,19 @@ def option_group(*options: Callable[[F], F]) -> Callable[[F], F]:
     return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
+def _parse_shard(
+    _context: click.Context, _parameter: click.Parameter, text: str
+) -> tuple[int, int]:
+    try:
+        number, count = map(int, text.split("/"))
+    except ValueError:
+        raise click.BadParameter("write it as I/N, such as 2/8.") from None
+    return number, count
+
+
+shard_option = click.option(
+    "--shard", default="1/1", callback=_parse_shard, metavar="I/N", help="Do one part."
+)
 input_option = click.option(
     "-i", "--input", "source", default="-", metavar="FILE", help="Default: standard input."
 )
@@ -86,7 +101,11 @@ workers_option = click.option(
     help="Processes that segment a large file. Default: one for each core, up to 8.",
 )
 features_option = click.option(
-    "--features", "store", metavar="STORE", help="The image features, for a model that reads them."
+    "--features",
+    "stores",
+    multiple=True,
+    metavar="STORE",
+    help="The image features, for a model that reads them. Several stores count as one.",
 )
 user_module_option = click.option(
     "--user-module",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import islice, repeat
 from pathlib import Path
@@ -13,9 +14,9 @@ from numpy.typing import NDArray
 
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import ImageList, image_id, shared_folder
-from mmtkit.core.lines import aligned_length, check_lists, read_lines, write_lines
-from mmtkit.core.manifests import read_json, to_json, write_json
-from mmtkit.core.outputs import StrPath, check_output
+from mmtkit.core.lines import aligned_length, check_lists, encode_line, read_lines
+from mmtkit.core.manifests import read_json, to_json
+from mmtkit.core.outputs import StrPath, atomic_path, check_output, claim_name, remove_partials
 from mmtkit.core.text import is_blank
 
 IMAGES = "images"
@@ -113,7 +114,10 @@ class Corpus:
         self, prefix: StrPath, *, made_by: Mapping[str, Any] | None = None, force: bool = False
     ) -> None:
         """Write `PREFIX.LANG`, `PREFIX.images`, and `PREFIX.json` where there is more to say."""
-        old = self.check_output(prefix, force=force)
+        with claim_name(prefix):
+            self._write(prefix, made_by, self.check_output(prefix, force=force))
+
+    def _write(self, prefix: StrPath, made_by: Mapping[str, Any] | None, old: list[Path]) -> None:
         folders = {
             folder
             for part in self._parts
@@ -122,15 +126,23 @@ class Corpus:
         }
         notes: dict[str, Any] = {"protected_tokens": self.protected, "made_by": made_by}
         notes |= {"image_folders": sorted(folders)} if len(folders) > 1 else {}
-        to_json(notes)  # what cannot be written must fail before anything is deleted
-        # Old columns go first and the text comes last, so that a corpus cut short by a kill
-        # lacks a language, rather than mixing old lines with new.
+        # All is written before anything is replaced, so a full disk costs nothing. Then the old
+        # columns go, and the text comes last: a corpus cut short by a kill lacks a language,
+        # rather than mixing old lines with new.
         for path in old:
-            path.unlink(missing_ok=True)
-        if any(notes.values()):
-            write_json(f"{prefix}.json", notes)
-        for name in [IMAGES] * self.has_images + list(self.languages):
-            write_lines(f"{prefix}.{name}", self.column(name))
+            remove_partials(path)
+            if path.is_symlink():  # what it points to is not ours to replace
+                path.unlink()
+        with ExitStack() as renames:
+            for name in [*self.languages, *[IMAGES] * self.has_images]:
+                temporary = renames.enter_context(atomic_path(f"{prefix}.{name}"))
+                with temporary.open("wb") as file:
+                    file.writelines(map(encode_line, self.column(name)))
+            if any(notes.values()):
+                temporary = renames.enter_context(atomic_path(f"{prefix}.json"))
+                temporary.write_bytes(to_json(notes).encode() + b"\n")
+            for path in old:
+                path.unlink(missing_ok=True)
 
     def check_output(self, prefix: StrPath, *, force: bool = False) -> list[Path]:
         """Refuse a `prefix` that `write` may not write. Gives the files that it would replace."""
@@ -200,6 +212,14 @@ class Corpus:
             names = part.image_list(known)
             ids = (names.id_of(name) for _, name in part.numbered(IMAGES))
             yield from (id_ if id_ in known else "" for id_ in ids)
+
+    def shares_images(self, other: Corpus) -> NDArray[np.bool_]:
+        """Which rows show an image of `other`. One list may have a folder that the other lacks."""
+        own = list(map(image_id, self.column(IMAGES)))
+        shared = set(other.ids_among(set(own) - {""})) - {""}
+        among = self.ids_among(set(map(image_id, other.column(IMAGES))) - {""})
+        rows = zip(among, own, strict=True)
+        return np.fromiter((bool(id_) or mine in shared for id_, mine in rows), dtype=bool)
 
     def showing(self, ids: Container[str]) -> Corpus:
         """The rows whose image is among `ids`."""

@@ -13,7 +13,8 @@ from mmtkit.core.errors import InputError
 
 IMAGE_EXTENSIONS = ("jpg", "jpeg", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp", "ppm", "pgm")
 
-_SUFFIX = re.compile(rf"(?:\.(?:{'|'.join(IMAGE_EXTENSIONS)})|#\d+)$", re.IGNORECASE)
+# VTLM's lists name each image's pickle.
+_SUFFIX = re.compile(rf"(?:\.(?:{'|'.join(IMAGE_EXTENSIONS)}|pkl)|#\d+)$", re.IGNORECASE)
 
 
 def image_id(name: str) -> str:

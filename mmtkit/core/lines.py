@@ -67,9 +67,12 @@ def write_lines(path: StrPath, lines: Iterable[str]) -> None:
             file = stack.enter_context(stack.enter_context(atomic_path(path)).open("wb"))
             if str(path).lower().endswith(".gz"):
                 file = stack.enter_context(gzip.GzipFile("", "wb", fileobj=file, mtime=0))
-        for line in lines:
-            file.write(line.replace("\n", " ").encode() + b"\n")
+        file.writelines(map(encode_line, lines))
         file.flush()
+
+
+def encode_line(line: str) -> bytes:
+    return line.replace("\n", " ").encode() + b"\n"
 
 
 class Spool:
@@ -140,3 +143,12 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
     iterator = iter(items)
     while chunk := list(islice(iterator, size)):
         yield chunk
+
+
+def shard_range(total: int, shard: tuple[int, int]) -> tuple[int, int]:
+    """Where the I-th of N parts starts and stops."""
+    number, count = shard
+    if not (0 <= number <= count and 1 <= count <= total):
+        raise InputError(f"{total} rows have no shard {number}/{count}. Use 1/N to N/N.")
+    number = number or count  # so that job arrays may count from 0 as well
+    return (number - 1) * total // count, number * total // count

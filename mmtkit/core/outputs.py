@@ -4,7 +4,8 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from glob import escape
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -68,13 +69,48 @@ def claim_folder(folder: Path) -> Iterator[None]:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder to write.")
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise MmtkitError(
-            f"Another process is writing {folder}. Wait for it, or choose another output."
-        ) from None
-    with lock:
+    with _locked(folder / ".lock", folder):
         for left_by_a_kill in folder.glob(f".*.????????{_PARTIAL}"):
             remove(left_by_a_kill)
         yield
+
+
+@contextmanager
+def claim_name(path: StrPath) -> Iterator[None]:
+    """Be the only writer of a file, or of the files that have `path` as their prefix."""
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    lock = target.with_name(f".{target.name}.lock")
+    with _locked(lock, path):
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)
+
+
+@contextmanager
+def claim_file(path: StrPath, *, force: bool, inputs: Iterable[StrPath] = ()) -> Iterator[None]:
+    """`check_output`, and keep other processes from the file until the block ends."""
+    target = Path(path)
+    writes_in_place = target.exists() and not target.is_file()  # a pipe or a device
+    with nullcontext() if writes_in_place else claim_name(path):
+        check_output(path, force=force, inputs=inputs)
+        remove_partials(target)
+        yield
+
+
+def remove_partials(path: Path) -> None:
+    """What a killed writer of `path` left. Only its one writer may call this."""
+    for partial in path.parent.glob(f".{escape(path.name)}.????????{_PARTIAL}"):
+        remove(partial)
+
+
+def _locked(lock: Path, output: StrPath) -> AbstractContextManager[object]:
+    try:
+        return FileLock(lock).acquire(blocking=False)
+    except Timeout:
+        raise MmtkitError(
+            f"Another process is writing {output}. Wait for it, or choose another output."
+        ) from None
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(output)) from error

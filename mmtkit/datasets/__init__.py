@@ -1,5 +1,17 @@
-"""Corpora to work on."""
+"""Public data sets as corpora, generated scenes, and a check of any corpus."""
 
+from mmtkit.datasets.captions import read_coco, read_conceptual
+from mmtkit.datasets.checking import Checkup, check_corpus
+from mmtkit.datasets.entities import convert_entities
+from mmtkit.datasets.multi30k import download_multi30k
 from mmtkit.datasets.scenes import make_scenes
 
-__all__ = ["make_scenes"]
+__all__ = [
+    "Checkup",
+    "check_corpus",
+    "convert_entities",
+    "download_multi30k",
+    "make_scenes",
+    "read_coco",
+    "read_conceptual",
+]

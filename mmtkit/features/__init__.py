@@ -1,9 +1,26 @@
 """Pictures to vectors, and the store that holds them. Reading a store never imports torch."""
 
+from mmtkit.features.exporting import export_features
 from mmtkit.features.extraction import extract
 from mmtkit.features.extractors import Extractor
+from mmtkit.features.importing import import_features
+from mmtkit.features.joining import JoinedStore, open_optional, open_store
+from mmtkit.features.pictures import PictureFolder
 from mmtkit.features.store import Store
 from mmtkit.features.thumbnails import Thumbnails
 from mmtkit.features.writer import StoreWriter, write_store
 
-__all__ = ["Extractor", "Store", "StoreWriter", "Thumbnails", "extract", "write_store"]
+__all__ = [
+    "Extractor",
+    "JoinedStore",
+    "PictureFolder",
+    "Store",
+    "StoreWriter",
+    "Thumbnails",
+    "export_features",
+    "extract",
+    "import_features",
+    "open_optional",
+    "open_store",
+    "write_store",
+]

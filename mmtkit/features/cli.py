@@ -1,22 +1,27 @@
 """`mmtkit features`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, get_args
 
 import click
 
 from mmtkit import features
-from mmtkit.core.commands import Group, device_option, force_option, json_option
+from mmtkit.core.commands import Group, device_option, force_option, json_option, shard_option
 from mmtkit.core.hardware import Precision
 from mmtkit.core.manifests import to_json
+from mmtkit.core.protocols import FeatureStore
+from mmtkit.features.exporting import Array
 from mmtkit.features.extraction import DEFAULT_BATCH_SIZE
 from mmtkit.features.extractors import EXTRACTORS
+from mmtkit.features.formats import FORMATS
+from mmtkit.features.formats.source import BoxOrder, Layout
 from mmtkit.features.pictures import Fit
 
 
 @click.group(cls=Group)
 def main() -> None:
-    """Turn pictures into a store of vectors."""
+    """Turn pictures, or other tools' feature files, into a store of vectors."""
 
 
 @main.command()
@@ -31,6 +36,7 @@ def main() -> None:
 @click.option("--grid", type=int, help="Pool to so many cells a side; 1 gives one vector.")
 @click.option("--batch-size", type=int, default=DEFAULT_BATCH_SIZE, show_default=True)
 @click.option("--precision", type=click.Choice(get_args(Precision)), default="auto")
+@shard_option
 @device_option
 @force_option
 @json_option
@@ -43,19 +49,67 @@ def extract(as_json: bool, **options: Any) -> None:
     _report(features.extract(**options), as_json)
 
 
-@main.command()
-@click.argument("store")
+@main.command("import")
+@click.argument("path")
+@click.option("--format", type=click.Choice(list(FORMATS)), required=True)
+@click.option("-o", "--output", "out", required=True, metavar="STORE")
+@click.option(
+    "--images",
+    "image_lists",
+    multiple=True,
+    metavar="LIST",
+    help="Names the rows of npy, hdf5 and pth; of the others, chooses images.",
+)
+@click.option("--name", metavar="EXTRACTOR", help="What made them. Default: a kind of their own.")
+@click.option("--layout", type=click.Choice(get_args(Layout)), help="The axes of an array's row.")
+@click.option("--rows", multiple=True, metavar="FILE", help="Each listed image's row, from 1.")
+@click.option("--dataset", help="The array in an HDF5 file. Default: local_feats.")
+@click.option("--boxes", type=click.Choice(get_args(BoxOrder)), help="The order of their numbers.")
+@click.option("--image-dir", metavar="DIR", help="The pictures, for boxes that are in pixels.")
+@click.option("--labels", metavar="FILE", help="The names of vtlm's classes, one a line.")
+@force_option
 @json_option
-def info(store: str, as_json: bool) -> None:
+def import_(as_json: bool, **options: Any) -> None:
+    """Make a store of another tool's features. Run it again to resume.
+
+    \b
+    mmtkit features import train-resnet50-avgpool.npy --format npy --images train.images \\
+        --name resnet50-avgpool -o store/train
+    """
+    _report(features.import_features(**options), as_json)
+
+
+stores_argument = click.argument("stores", nargs=-1, required=True, metavar="STORE...")
+
+
+@main.command()
+@stores_argument
+@click.option("--images", required=True, metavar="LIST", help="A row is written for each line.")
+@click.option("-o", "--output", "out", required=True, metavar="FILE.npy")
+@click.option("--array", type=click.Choice(get_args(Array)), default="features", show_default=True)
+@force_option
+def export(stores: Sequence[str], **options: Any) -> None:
+    """Write a plain array of (images, regions, dim).
+
+    \b
+    mmtkit features export store --images test.images -o test.npy
+    """
+    features.export_features(features.open_store(*stores), **options)
+
+
+@main.command()
+@stores_argument
+@json_option
+def info(stores: Sequence[str], as_json: bool) -> None:
     """Show a store's size, and what made it.
 
     \b
     mmtkit features info store --json
     """
-    _report(features.Store(store), as_json)
+    _report(features.open_store(*stores), as_json)
 
 
-def _report(store: features.Store, as_json: bool) -> None:
+def _report(store: FeatureStore, as_json: bool) -> None:
     facts = asdict(store.info)
     facts |= facts.pop("provenance")
     if as_json:

@@ -1,7 +1,6 @@
 """`extract`: a folder of pictures in, a store out."""
 
 import logging
-import os
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,11 +11,12 @@ import numpy as np
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.hardware import Precision
 from mmtkit.core.images import ImageBatch, Provenance
-from mmtkit.core.lines import chunks, read_lines
+from mmtkit.core.lines import chunks, shard_range
 from mmtkit.core.outputs import StrPath, already_exists
 from mmtkit.core.progress import progress_bar
 from mmtkit.features.extractors import Extractor, make_extractor
 from mmtkit.features.grids import grid_regions, pool_grid
+from mmtkit.features.lists import Images, named_lists
 from mmtkit.features.pictures import Fit, PictureFolder, open_picture
 from mmtkit.features.store import Store
 from mmtkit.features.writer import StoreWriter, write_store
@@ -32,11 +32,12 @@ def extract(
     extractor: str | Extractor,
     *,
     out: StrPath,
-    images: StrPath | Sequence[str] | None = None,
+    images: Images = None,
     image_lists: Sequence[StrPath] = (),
     fit: Fit | None = None,
     size: int | None = None,
     grid: int | None = None,
+    shard: tuple[int, int] = (1, 1),
     batch_size: int = DEFAULT_BATCH_SIZE,
     device: str = "auto",
     precision: Precision = "auto",
@@ -46,7 +47,8 @@ def extract(
 
     `images` (names, or a file of them) and `image_lists` (more such files) choose among the
     pictures. `fit` and `size` default to what the extractor was trained with; `grid` pools its
-    output to so many cells a side. The same call again takes up an interrupted extraction.
+    output to so many cells a side. `shard=(2, 8)` does the second eighth of the pictures. The same
+    call again takes up an interrupted extraction.
     """
     if fit not in (None, *get_args(Fit)):
         raise unknown_name("fit", str(fit), get_args(Fit))
@@ -54,14 +56,9 @@ def extract(
         raise InputError(f"The size must be from {MIN_SIZE} to {MAX_SIZE} pixels, not {size}.")
     if batch_size < 1 or (grid is not None and grid < 1):
         raise InputError("The batch size and the grid must be at least 1.")
-    lists = {}
-    if isinstance(images, str | os.PathLike):
-        image_lists = [images, *image_lists]
-    elif images is not None:
-        lists["images"] = list(images)
-    lists |= {str(path): list(read_lines(path)) for path in image_lists}
     folder = PictureFolder(image_dir)
-    ids = folder.select(lists or None)
+    ids = folder.select(named_lists(images, image_lists) or None)
+    ids = ids[slice(*shard_range(len(ids), shard))]
 
     model = (
         make_extractor(extractor, device, precision) if isinstance(extractor, str) else extractor

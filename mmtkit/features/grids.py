@@ -19,13 +19,18 @@ def pool_grid(grids: NDArray[np.floating], side: int) -> NDArray[np.floating]:
     return grids
 
 
+def cell_boxes(height: int, width: int) -> NDArray[np.float32]:
+    """(height * width, 4), row by row."""
+    rows, columns = np.divmod(np.arange(height * width), width)
+    corners = np.stack([columns, rows, columns + 1, rows + 1], -1)
+    return (corners / [width, height, width, height]).astype(np.float32)
+
+
 def grid_regions(grids: NDArray[np.floating]) -> ImageBatch:
     """(batch, height, width, dim) as regions, row by row, whose boxes are the cells."""
     batch, height, width, dim = grids.shape
-    rows, columns = np.divmod(np.arange(height * width), width)
-    boxes = np.stack([columns, rows, columns + 1, rows + 1], -1) / [width, height, width, height]
     return ImageBatch(
         grids.reshape(batch, -1, dim),
         np.zeros((batch, height * width), dtype=bool),
-        np.tile(boxes.astype(np.float32), (batch, 1, 1)),
+        np.tile(cell_boxes(height, width), (batch, 1, 1)),
     )

@@ -55,6 +55,11 @@ class PictureFolder:
                 raise InputError(f"{first} and {other} share the id {id_!r}. Rename one of them.")
         return first
 
+    def size(self, id_: str) -> tuple[int, int]:
+        """The width and height of the upright picture."""
+        path = self.path(id_)
+        return open_picture(path.read_bytes(), path).size
+
     def select(self, lists: dict[str, list[str]] | None) -> list[str]:
         """The ids that the named `lists` give, each once; without lists, all."""
         ids = sorted(self._files) if lists is None else []

@@ -21,6 +21,17 @@ UNFINISHED = "unfinished.json"
 _MAX_OPEN_FILES = 192  # each mapped array holds one, and some systems allow only 256
 
 
+def is_store(folder: Path) -> bool:
+    """Finished or not."""
+    return (folder / MANIFEST).exists() or (folder / UNFINISHED).exists()
+
+
+def alike(first: NDArray, second: NDArray) -> bool:
+    """Whether two sets of features are those of one picture, but for rounding."""
+    a, b = first.astype(np.float64), second.astype(np.float64)
+    return a.shape == b.shape and bool(np.linalg.norm(a - b) <= 0.05 * np.linalg.norm(a))
+
+
 class Store:
     """A FeatureStore on disk. Features are memory-mapped, so memory follows the batch."""
 
@@ -28,7 +39,7 @@ class Store:
         self.folder = Path(folder).absolute()
         if (self.folder / UNFINISHED).exists() and not (self.folder / MANIFEST).exists():
             raise InputError(
-                f"The store {folder} is unfinished. Run its extraction again to end it."
+                f"The store {folder} is unfinished. Run the command that began it again."
             )
         manifest = read_manifest(Path(folder) / MANIFEST, "feature store", FORMAT_VERSION)
         self.info = FeatureInfo(
@@ -38,7 +49,8 @@ class Store:
             Provenance(manifest["extractor"], manifest["weights"], manifest["preprocessing"]),
             tuple(manifest["labels"]),
         )
-        self._arrays: list[str] = manifest["arrays"]
+        self.arrays: list[str] = manifest["arrays"]
+        self._shared: str = manifest.get("folder", "")  # that all had, in an imported list
         self._shards = [shard_path(self.folder, number) for number in range(manifest["shards"])]
         self._rows: dict[str, int] = {}
         first_rows = []
@@ -66,7 +78,15 @@ class Store:
         return iter(self._rows)
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and (name in self._rows or image_id(name) in self._rows)
+        return isinstance(name, str) and self._row(name) is not None
+
+    def full_ids(self) -> Iterator[str]:
+        """With the folder that they were imported under."""
+        return (self._shared + id_ for id_ in self._rows)
+
+    @property
+    def files(self) -> Iterator[Path]:
+        return self.folder.rglob("*.*")
 
     def batch(self, ids: Sequence[str]) -> ImageBatch:
         """The features of the images, padded to the most regions among them."""
@@ -75,16 +95,20 @@ class Store:
         padding = np.arange(counts.max(initial=0)) >= counts[:, None]
         tails = {"features": (self.info.dim,), "boxes": (4,), "labels": ()}
         arrays: dict[str, NDArray] = {}
-        for name in self._arrays:
+        for name in self.arrays:
             arrays[name] = np.zeros((*padding.shape, *tails[name]), dtype=REGION_ARRAYS[name])
             for row, count, (shard, regions) in zip(arrays[name], counts, places, strict=True):
                 row[:count] = self._mapped(shard, name)[regions]
         return ImageBatch(padding=padding, **arrays)
 
+    def _row(self, name: str) -> int | None:
+        if name not in self._rows:
+            name = image_id(name)
+        return self._rows.get(name, self._rows.get(name.removeprefix(self._shared)))
+
     def _locate(self, name: str) -> tuple[Path, slice]:
-        if name not in self:
+        if (row := self._row(name)) is None:
             raise InputError(f"No image {name!r} in {self}.")
-        row = self._rows[name if name in self._rows else image_id(name)]
         number = int(np.searchsorted(self._first_rows, row, side="right")) - 1
         shard, row = self._shards[number], row - self._first_rows[number]
         start, stop = self._mapped(shard, "offsets")[row : row + 2].tolist()

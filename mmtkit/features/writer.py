@@ -94,15 +94,22 @@ class StoreWriter:
 
 @contextmanager
 def write_store(
-    out: StrPath, provenance: Provenance, *, labels: Sequence[str] = (), force: bool = False
+    out: StrPath,
+    provenance: Provenance,
+    *,
+    labels: Sequence[str] = (),
+    image_folder: str = "",
+    force: bool = False,
 ) -> Iterator[StoreWriter]:
     """Start a store, or take up one with the same provenance. It is complete when the block ends.
 
-    If the block raises, the images added so far are kept for the next run.
+    If the block raises, the images added so far are kept for the next run. A list may name an
+    image with or without `image_folder` in front.
     """
     folder = Path(out)
     with claim_folder(folder):
         description = {"format_version": FORMAT_VERSION, **asdict(provenance), "labels": labels}
+        description |= {"folder": image_folder} if image_folder else {}
         if force:
             _clear(folder)
         _check_same_kind(folder, json.loads(json.dumps(description)))
@@ -141,4 +148,5 @@ def _check_same_kind(folder: Path, description: dict[str, object]) -> None:
         return
     for key, value in description.items():
         if found.get(key) != value:
-            raise already_exists(folder, f"Its {key} is {found.get(key)}, and not {value}. ")
+            detail = f"Its {key} is {found.get(key)}, and not {value}. "
+            raise already_exists(folder, "Its labels differ. " if key == "labels" else detail)

@@ -29,7 +29,7 @@ def to_tensors(images: ImageBatch, device: torch.device) -> Images:
     boxes = images.boxes
     if boxes is None:  # regions of unknown place stand for the whole picture
         boxes = np.tile(np.array([0, 0, 1, 1], dtype=np.float32), (*images.padding.shape, 1))
-    features = torch.from_numpy(np.require(images.features, requirements="CW")).to(device)
+    features = torch.from_numpy(np.require(images.features, requirements=["C", "W"])).to(device)
     return Images(
         features=features.to(compute_dtype(device, torch.float32)),
         padding=torch.tensor(images.padding, device=device),

@@ -201,7 +201,7 @@ def _thumbnails(
     config, corpus = evaluation.config, evaluation.corpus(test)
     if not (config.image_dir and corpus.has_images):
         return None
-    provenance = features.Store(store).info.provenance if store else None
+    provenance = features.open_store(store).info.provenance if store else None
     list_name = f"{corpus.name}.{IMAGES}"
     return features.Thumbnails(
         config.locate(config.image_dir), corpus[IMAGES], provenance, list_name

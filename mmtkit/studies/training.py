@@ -46,7 +46,7 @@ class Trained:
     def load(self, **search: Any) -> Any:
         return open_model(
             self.step.folder,
-            features=features.Store(self.store) if self.store else None,
+            features=features.open_store(self.store) if self.store else None,
             user_modules=self.user_modules,
             device=self.device,
             **(self.search | search),
@@ -119,7 +119,7 @@ class Workshop:
             common: dict[str, Any] = options | {
                 "objective" if kind == "pretraining" else "arch": system.arch,
                 "init": init and init.step.folder,
-                "features": features.Store(store) if store else None,
+                "features": features.open_store(store) if store else None,
                 "preset": system.preset,
                 "preset_pairs": pairs,
                 "settings": overrides,
@@ -248,4 +248,4 @@ class Workshop:
     def _open_images(self, store: Path) -> Container[str]:
         if self.study.maker_of(store) and self.config.image_dir:
             return PictureFolder(self.config.locate(self.config.image_dir))
-        return features.Store(store)
+        return features.open_store(store)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmtkit import augment
-from mmtkit.core import Corpus, InputError, image_id, words
+from mmtkit.core import Corpus, InputError, words
 from mmtkit.core.corpus import IMAGES, corpus_files
 from mmtkit.models.training.preparation import LEARNED_BPE, default_steps, filled_rows
 from mmtkit.studies.config import blamed_on
@@ -82,11 +82,11 @@ class TransferData:
         languages = self.languages[:1] if general.translate else self.languages
         corpus = Corpus.read_all(self._locate(general.train), languages)
         if general.only_task_images:
-            corpus = corpus.subset(np.flatnonzero(_shares_image(corpus, self._task)))
+            corpus = corpus.subset(np.flatnonzero(corpus.shares_images(self._task)))
         tests = (Corpus.read(p, self.languages) for p in self._locate(self.config.tests.values()))
         for held_out in [self._valid, *tests]:
             if corpus.has_images and held_out.has_images:
-                corpus = corpus.subset(np.flatnonzero(~_shares_image(corpus, held_out)))
+                corpus = corpus.subset(np.flatnonzero(~corpus.shares_images(held_out)))
         if not len(corpus):
             raise InputError(f"No row of {corpus.name} is left to pre-train on.")
         return corpus
@@ -200,19 +200,10 @@ def _join(pipeline: Pipeline, line: str) -> str:
     return pipeline.join(words(line))
 
 
-def _shares_image(corpus: Corpus, other: Corpus) -> np.ndarray:
-    """Which rows show an image of `other`. Either list may have folders that the other lacks."""
-    own = [image_id(name) for name in corpus.column(IMAGES)]
-    shared = set(other.ids_among(set(own) - {""})) - {""}
-    among = corpus.ids_among(set(map(image_id, other.column(IMAGES))) - {""})
-    rows = zip(among, own, strict=True)
-    return np.fromiter((bool(id_) or mine in shared for id_, mine in rows), dtype=bool)
-
-
 def _without(corpus: Corpus, held_out: Corpus, src: str) -> Corpus:
     """The rows that share neither their source nor their image with one that is held out."""
     sources = set(held_out.column(src))
     taken = np.fromiter((line in sources for line in corpus.column(src)), dtype=bool)
     if corpus.has_images and held_out.has_images:
-        taken |= _shares_image(corpus, held_out)
+        taken |= corpus.shares_images(held_out)
     return corpus.subset(np.flatnonzero(~taken))

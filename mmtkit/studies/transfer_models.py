@@ -122,7 +122,7 @@ class TransferModels:
         """Now, and not after hours of other trainings."""
         extract = self.config.extract
         if not (extract and self.study.maker_of(store)):
-            check_labels(recipe, features.Store(store))
+            check_labels(recipe, features.open_store(store))
         elif extract.extractor != "detr" and getattr(recipe.model, "classify_regions", False):
             raise InputError(f"VTLM needs the labels of detr, and {extract.extractor} gives none.")
 

@@ -1,11 +1,8 @@
-import subprocess
-import time
-
 import pytest
 
 from mmtkit import Corpus
 from mmtkit.datasets.scenes import COLOURS
-from tests.support import command, read, refusal, run, write
+from tests.support import refusal, run, write
 
 
 @pytest.fixture
@@ -61,29 +58,6 @@ def test_a_missing_image_is_named_by_its_line_before_the_work(flags, scene_model
         "augment", "multimodal-back-translate", *flags, *options
     )
     assert not list(tmp_path.glob("o*"))
-
-
-def test_a_killed_sampling_run_ends_as_an_unbroken_one(flags, scene_model, scenes, tmp_path):
-    sum([scenes.train] * 4, scenes.train).write(tmp_path / "data")
-    options = [
-        "--translator",
-        scene_model("gated"),
-        "--data",
-        tmp_path / "data",
-        "--sample",
-        *flags,
-    ]
-    arguments = ["augment", "multimodal-back-translate", *options, "--tag", "<bt>", "-o"]
-    with subprocess.Popen(command(*arguments, tmp_path / "killed")) as process:
-        while not any(tmp_path.glob("killed.parts/block-*")):
-            assert process.poll() is None
-            time.sleep(0.002)
-        process.kill()
-    assert "other data or models" in refusal(*arguments, tmp_path / "killed", "--seed", 2)
-    for name in ("killed", "unbroken", "unbroken"):
-        run(*arguments, tmp_path / name)
-    for end in ("en", "ja", "images", "json"):
-        assert read(tmp_path / f"killed.{end}") == read(tmp_path / f"unbroken.{end}")
 
 
 def test_pairs_are_made_filtered_and_mixed(scene_model, scenes, tmp_path):

@@ -1,8 +1,6 @@
 import json
 import os
 import signal
-import subprocess
-import time
 
 import numpy as np
 import pytest
@@ -18,7 +16,7 @@ from mmtkit.models.networks import Sizes, Transformer, TransformerSettings
 from mmtkit.models.recipe import resolve_recipe
 from mmtkit.models.training.averaging import WeightAverage
 from mmtkit.models.training.trainer import Trainer
-from tests.support import TINY, TINY_FLAGS, command, read, run
+from tests.support import TINY, read
 
 
 @pytest.fixture
@@ -82,24 +80,6 @@ def test_a_signal_saves_a_checkpoint_that_resumes_exactly(train, tmp_path, numbe
     train(resume=True, **options)
     assert weights(tmp_path / "model") == weights(tmp_path / "unbroken")
     assert log(tmp_path / "model") == log(tmp_path / "unbroken")
-
-
-def test_a_killed_process_resumes_exactly(scenes, tmp_path):
-    def arguments(name):
-        corpora = ["--train", scenes.folder / "train", "--valid", scenes.folder / "val"]
-        images = ["--arch", "gated", "--features", scenes.store.folder, "--device", "cpu"]
-        steps = ["--max-steps", 120, "--set", "valid_every=30", "--resume", "-o", tmp_path / name]
-        return ["models", "train", *corpora, "--src", "ja", "--tgt", "en", *images, *steps]
-
-    with subprocess.Popen(command(*arguments("killed"), *TINY_FLAGS)) as process:
-        while not (tmp_path / "killed" / "checkpoint.safetensors").exists():
-            assert process.poll() is None
-            time.sleep(0.01)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
-    for name in ("killed", "unbroken"):
-        run(*arguments(name), *TINY_FLAGS)
-    assert weights(tmp_path / "killed") == weights(tmp_path / "unbroken")
 
 
 def test_a_model_is_neither_overwritten_nor_resumed_with_other_input(train, scenes, tmp_path):

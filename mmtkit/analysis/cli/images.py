@@ -31,10 +31,10 @@ if TYPE_CHECKING:
     from mmtkit.models import Model
 
 
-def load_model(folder: str, store: str | None, **options: Any) -> "Model":
+def load_model(folder: str, stores: Sequence[str], **options: Any) -> "Model":
     from mmtkit import models  # imports torch
 
-    return models.load(folder, features=features.Store(store) if store else None, **options)
+    return models.load(folder, features=features.open_optional(stores), **options)
 
 
 def _read_checked(model: "Model", prefixes: Sequence[str], languages: Sequence[str]) -> Corpus:

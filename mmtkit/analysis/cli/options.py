@@ -9,9 +9,8 @@ from mmtkit.analysis.comet import DEFAULT_MODEL
 from mmtkit.analysis.metrics import METRICS, Scoring
 from mmtkit.analysis.reporting.tables import Table, table_format
 from mmtkit.analysis.significance import DEFAULT_RESAMPLES, Test
-from mmtkit.core.commands import device_option, option_group, seed_option
+from mmtkit.core.commands import check_text_output, device_option, option_group, seed_option
 from mmtkit.core.manifests import package_versions, to_json
-from mmtkit.core.outputs import check_output
 from mmtkit.tokenize import Pipeline, multi30k_steps
 
 METRIC = click.Choice(METRICS, case_sensitive=False)
@@ -67,7 +66,7 @@ def make_scoring(
 def check_table(path: str | None, force: bool, *inputs: str | None) -> None:
     if path:
         table_format(path)
-        check_output(path, force=force, inputs=filter(None, inputs))
+        check_text_output(path, force, *inputs)
 
 
 def show(as_json: bool, figures: dict[str, Any], *parts: str | Table) -> None:

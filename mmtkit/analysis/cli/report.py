@@ -73,7 +73,7 @@ def report(
     images: str | None,
     image_dir: str | None,
     model_specs: Sequence[str],
-    store: str | None,
+    stores: Sequence[str],
     user_modules: Sequence[str],
     a: str | None,
     b: str | None,
@@ -97,7 +97,7 @@ def report(
     folders, score_files = _by_system(model_specs, systems), _by_system(score_specs, systems)
     if (a or b) and not (a and b and len(systems) > 1):
         raise click.UsageError("The subword study needs --a, --b and two systems.")
-    if (image_dir and not images) or (store and not (source and images)):
+    if (image_dir and not images) or (stores and not (source and images)):
         raise click.UsageError("--image-dir needs --images; --features needs it and --source.")
     if score_files and len(score_files) != len(systems):
         raise click.UsageError("Give --scores for every system, or for none.")
@@ -114,11 +114,11 @@ def report(
     scores = {name: found[0].sentences for name, found in measured[0].items()}
 
     inspections, provenance, pictures, study = {}, None, None, None
-    if store and source and images:
-        provenance = features.Store(store).info.provenance
+    if stores and source and images:
+        provenance = features.open_store(*stores).info.provenance
         for name, (folder, *_) in folders.items():
             if Path(folder).is_dir():
-                model = load_model(folder, store, user_modules=user_modules, device=scoring.device)
+                model = load_model(folder, stores, user_modules=user_modules, device=scoring.device)
                 inspections[name] = model.inspect(lines[source], lines[images])
     if image_dir and images:
         pictures = features.Thumbnails(image_dir, lines[images], provenance, images)

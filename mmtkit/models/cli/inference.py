@@ -1,6 +1,6 @@
 """`mmtkit models translate`, `score` and `caption`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +59,7 @@ def translate(
     source: str,
     output: str,
     images: str | None,
-    store: str | None,
+    stores: Sequence[str],
     nbest: int | None,
     force: bool,
     **options: Any,
@@ -70,7 +70,7 @@ def translate(
     mmtkit models translate model -i test.en --images test.images --features store -o test.out
     """
     check_text_output(output, force, source, images, *_model_files(folder))
-    model = models.load(folder, features=features.Store(store) if store else None, **options)
+    model = models.load(folder, features=features.open_optional(stores), **options)
     cut_lines = []
 
     def lines(checked: CheckedInput) -> Iterator[str]:
@@ -101,7 +101,7 @@ def score(
     targets: str,
     output: str,
     images: str | None,
-    store: str | None,
+    stores: Sequence[str],
     force: bool,
     as_json: bool,
     **options: Any,
@@ -112,7 +112,7 @@ def score(
     mmtkit models score model -i test.en --targets test.de
     """
     check_text_output(output, force, source, targets, images, *_model_files(folder))
-    model = models.load(folder, features=features.Store(store) if store else None, **options)
+    model = models.load(folder, features=features.open_optional(stores), **options)
     with checked_input(model, source, targets=targets, images=images) as checked:
         scores = (scores for block in checked.blocks() for scores in model.log_probs(*block))
         shown = track(scores, "Scoring", checked.lines, show=shows_progress(output))
@@ -128,7 +128,7 @@ def score(
 @click.option("--images", required=True, metavar="LIST", help="The pictures, one a line.")
 @search_options
 def caption(
-    folder: str, images: str, output: str, store: str | None, force: bool, **options: Any
+    folder: str, images: str, output: str, stores: Sequence[str], force: bool, **options: Any
 ) -> None:
     """Caption each picture. A joint captioner writes its two languages with a tab between.
 
@@ -136,9 +136,7 @@ def caption(
     mmtkit models caption captioner --images test.images --features store
     """
     check_text_output(output, force, images, *_model_files(folder))
-    model = models.load_captioner(
-        folder, features=features.Store(store) if store else None, **options
-    )
+    model = models.load_captioner(folder, features=features.open_optional(stores), **options)
     with checked_images(model, images) as checked:
         found = (model.caption(image_ids).values() for _, _, image_ids in checked.blocks())
         lines = (

@@ -62,17 +62,15 @@ _SETTING_FLAGS = {
 }
 
 
-def _as_arguments(assignments: Sequence[str], store: str | None, **options: Any) -> dict[str, Any]:
+def _as_arguments(
+    assignments: Sequence[str], stores: Sequence[str], **options: Any
+) -> dict[str, Any]:
     """`run_options` as the Python functions take them."""
     flags = {key: options.pop(flag) for flag, key in _SETTING_FLAGS.items()}
     settings = dict(map(parse_assignment, assignments))
     settings |= {key: value for key, value in flags.items() if value is not None}
     steps = {name: options[name] or None for name in ("src_steps", "tgt_steps")}
-    return (
-        options
-        | steps
-        | {"settings": settings, "features": features.Store(store) if store else None}
-    )
+    return options | steps | {"settings": settings, "features": features.open_optional(stores)}
 
 
 @click.command()

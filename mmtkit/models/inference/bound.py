@@ -52,7 +52,8 @@ class BoundNetwork:
         if conflicts := conflicts + [f"size {dim} against {info.dim}"] * (dim != info.dim):
             raise InputError(
                 f"The model was trained on other features than those in {store}: "
-                f"{', '.join(conflicts)}. Extract them as they were for training."
+                f"{', '.join(conflicts)}. Extract them as they were for training or, if they "
+                f"are of one kind, import them under one --name."
             )
 
     def require_store(self, has_image_ids: bool = True) -> FeatureStore:

@@ -1,0 +1,116 @@
+"""The peak private memory of commands on large generated inputs. Linux only; needs 10 GB of disk.
+
+python benchmarks/memory.py [features] [segmenting] [pairs]
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from mmtkit import features
+from mmtkit.core import ImageBatch, Provenance, write_lines
+from mmtkit.core.lines import chunks
+from mmtkit.features.shards import write_array
+
+MILLIONS = 3_000_000
+
+
+def private_bytes(pid: int) -> int:
+    """Of a process and its descendants: what no file backs, so that the system cannot drop it."""
+    try:
+        fields = dict(
+            line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines()
+        )
+        tasks = Path(f"/proc/{pid}/task").glob("*/children")
+        children = [int(child) for task in tasks for child in task.read_text().split()]
+        own = sum(int(fields[name].split()[0]) for name in ("RssAnon", "RssShmem"))
+    except (OSError, KeyError):  # it has just ended
+        return 0
+    return 1024 * own + sum(map(private_bytes, children))
+
+
+def measure(title: str, arguments: str, folder: Path) -> None:
+    command, peak, began = [sys.executable, "-m", "mmtkit", *arguments.split()], 0, time.monotonic()
+    with (folder / "log").open("w") as log:
+        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+        while process.poll() is None:
+            peak = max(peak, private_bytes(process.pid))
+            time.sleep(0.02)
+    if process.returncode:
+        sys.exit((folder / "log").read_text())
+    print(f"{title:<48} {peak / 1e9:5.2f} GB {time.monotonic() - began:6.0f} s", flush=True)
+
+
+def sentences(count: int, seed: int) -> Iterator[str]:
+    """Of 5 to 22 made-up words, by Zipf's law, so that new words never stop coming."""
+    rng = np.random.default_rng(seed)
+    letters = str.maketrans("0123456789", "etaoinshrd" if seed % 2 else "enisratdhu")
+    for rows in chunks(range(count), 10_000):
+        numbers = (rng.zipf(1.35, (len(rows), 22)) % 10**9).tolist()
+        for row, length in zip(numbers, rng.integers(5, 23, len(rows)), strict=True):
+            yield " ".join(map(str, row[:length])).translate(letters)
+
+
+def write_corpus(prefix: Path, count: int) -> None:
+    write_lines(f"{prefix}.en", sentences(count, 1))
+    write_lines(f"{prefix}.de", sentences(count, 2))
+    write_lines(f"{prefix}.images", (f"{1_000_000_000 + n}.jpg" for n in range(count)))
+
+
+def write_small_features(folder: Path) -> None:
+    with features.write_store(folder, Provenance("generated")) as writer:
+        for rows in chunks(range(MILLIONS), 1024):
+            values = np.random.default_rng(rows[0]).random((len(rows), 1, 4))
+            ids = [str(1_000_000_000 + n) for n in rows]
+            writer.add(ids, ImageBatch(values, np.zeros((len(rows), 1), dtype=bool)))
+
+
+TRAIN = "models train --train train --valid val --src en --tgt de --tokenized --device cpu --force"
+
+
+def large_features(folder: Path) -> None:
+    """In the form of Multi30k's res4f file."""
+    count, grid = 10_000, np.random.default_rng(0).random((1, 1024, 14, 14)).astype(np.float16)
+    rows = (np.roll(grid, n) for n in range(count))
+    write_array(folder / "res4f.npy", (count, *grid.shape[1:]), grid.dtype, rows)
+    write_corpus(folder / "train", count)
+    write_corpus(folder / "val", 100)
+    importing = "features import res4f.npy --format npy --images train.images -o res4f"
+    measure("Importing a 4 GB array", importing, folder)
+    for arch in ("gated", "selective", "doubly-attentive"):
+        training = f"{TRAIN} --arch {arch} --features res4f --max-steps 100 -o model"
+        measure(f"Training {arch} from it, 100 steps", training, folder)
+
+
+def segmenting(folder: Path) -> None:
+    write_lines(folder / "sample", sentences(20_000, 1))
+    measure("Learning BPE", "tokenize learn-bpe sample --merges 2000 -o codes", folder)
+    for count in (MILLIONS // 10, MILLIONS):
+        write_lines(folder / "text", sentences(count, 1))
+        applying = "tokenize apply -s lower -s bpe:codes -i text -o /dev/null"
+        measure(f"Segmenting {count:,} lines", applying, folder)
+
+
+def many_pairs(folder: Path) -> None:
+    write_corpus(folder / "train", MILLIONS)
+    write_corpus(folder / "val", 100)
+    write_small_features(folder / "store")
+    training = f"{TRAIN} --arch gated --features store --max-steps 5 -o model"
+    measure(f"Starting to train on {MILLIONS:,} pairs with images", training, folder)
+    began = time.perf_counter()
+    store = features.Store(folder / "store")
+    store.batch([str(1_000_000_000 + MILLIONS - 1)])
+    print(f"Opening a store of {len(store):,} ids: {time.perf_counter() - began:.1f} s")
+
+
+CASES = {"features": large_features, "segmenting": segmenting, "pairs": many_pairs}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or CASES:
+        with tempfile.TemporaryDirectory() as scratch:
+            CASES[name](Path(scratch))

@@ -1,0 +1,117 @@
+"""Bare arrays with a row for each image: `.npy`, HDF5 and `.pth`."""
+
+import math
+import pickle
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmtkit.core.errors import InputError, unknown_name
+from mmtkit.core.plugins import import_extra
+from mmtkit.features.formats.source import ImportOptions, Layout, Regions, Source
+from mmtkit.features.grids import cell_boxes
+
+_LOCAL, _LOCAL_SIDE = "local_feats", 7  # MultimodalNMT's flattened grid
+
+
+def open_npy(path: Path, options: ImportOptions) -> Source:
+    try:
+        array = np.lib.format.open_memmap(path, "r")
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path} is not a whole .npy array of numbers ({error}).") from error
+    return _by_rows(path, array.shape, array.__getitem__, options.layout)
+
+
+def open_hdf5(path: Path, options: ImportOptions) -> Source:
+    h5py = import_extra("h5py", "hdf5")
+    import_extra("hdf5plugin", "hdf5")  # registers Blosc, which PyTables compresses with
+    try:
+        file = h5py.File(path, "r", rdcc_nbytes=64 * 2**20)  # room for a chunk of many rows
+    except OSError as error:
+        raise InputError(f"{path} is not a whole HDF5 file ({error}).") from error
+    names: list[str] = []
+    file.visititems(lambda name, item: names.append(name) if hasattr(item, "shape") else None)
+    name = (options.dataset or (names[0] if len(names) == 1 else _LOCAL)).lstrip("/")
+    if name not in names:
+        raise unknown_name(f"--dataset in {path}:", name, names)
+    array = file[name]
+    if name == _LOCAL and array.ndim == 2 and array.shape[1] % _LOCAL_SIDE**2 == 0:
+        layout, dim = options.layout or "whc", array.shape[1] // _LOCAL_SIDE**2
+        cell = [dim if axis == "c" else _LOCAL_SIDE for axis in layout]
+        return _by_rows(path, (len(array), *cell), lambda row: array[row].reshape(cell), layout)
+    return _by_rows(path, array.shape, array.__getitem__, options.layout)
+
+
+def open_pth(path: Path, options: ImportOptions) -> Source:
+    """fairseq_mmt's tensor of patches, and its mask of padding if one lies beside it."""
+    tensor, mask_path = _load_tensor(path), path.with_stem(f"{path.stem}_mask")
+    source = _by_rows(path, tensor.shape, lambda n: tensor[n].float().numpy(), options.layout)
+    mask = _load_tensor(mask_path) if mask_path.exists() else None
+
+    def read(row: int) -> Regions:
+        found = source.read(row)
+        count = len(found.features)
+        if found.boxes is None and (side := math.isqrt(count - 1)) > 1 and side**2 == count - 1:
+            # A vision Transformer's class token, which stands for the whole, and its patches.
+            found = found._replace(boxes=np.concatenate([cell_boxes(1, 1), cell_boxes(side, side)]))
+        if mask is None:
+            return found
+        if len(mask) != source.count or mask[row].numel() != count:
+            raise InputError(f"{mask_path} of shape {tuple(mask.shape)} does not fit {path}.")
+        real = ~mask[row].bool().flatten().numpy()
+        return Regions(found.features[real], None if found.boxes is None else found.boxes[real])
+
+    return Source(source.count, read)
+
+
+def _load_tensor(path: Path) -> Any:
+    import torch
+
+    try:
+        # Only torch's zip format can be mapped; one from before torch 1.6 is read whole.
+        tensor = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    except pickle.UnpicklingError as error:
+        raise InputError(
+            f"{path} holds something other than tensors, so it was not loaded: that could run code."
+        ) from error
+    except (RuntimeError, EOFError, LookupError, ValueError) as error:
+        raise InputError(f"{path} is not a whole .pth file.") from error
+    if not isinstance(tensor, torch.Tensor):
+        raise InputError(f"{path} holds a {type(tensor).__name__}, and not one tensor.")
+    return tensor.detach()
+
+
+def _by_rows(
+    path: Path, shape: tuple[int, ...], row_of: Callable[[int], NDArray], layout: Layout | None
+) -> Source:
+    shape = tuple(shape)
+    axes = layout or _usual_layout(shape[1:])
+    if axes is None or len(axes) != len(shape) - 1:
+        raise InputError(
+            f"{path} has the shape {shape}. After the images, say which axes it has with --layout: "
+            "chw, hwc or whc for a grid, rc or cr for regions (c is for channels)."
+        )
+    return Source(shape[0], lambda row: arranged(np.asarray(row_of(row)), axes))
+
+
+def _usual_layout(shape: tuple[int, ...]) -> str | None:
+    """None where the sizes speak against it."""
+    if len(shape) == 2:
+        grid_last = shape[0] > shape[1] > 1 and math.isqrt(shape[1]) ** 2 == shape[1]
+        return None if grid_last and shape[0] % 64 == 0 else "rc"
+    if len(shape) == 3:
+        return None if shape[0] == shape[1] != shape[2] else "chw"
+    return "c"
+
+
+def arranged(values: NDArray, axes: str) -> Regions:
+    """One image's values, whose axes are these letters, as regions. Cells come row by row."""
+    if "r" in axes:
+        return Regions(values if axes == "rc" else values.T)
+    grid = values[None, None] if axes == "c" else values.transpose(*map(axes.index, "hwc"))
+    height, width, dim = grid.shape
+    return Regions(grid.reshape(-1, dim), cell_boxes(height, width), grid=f"{height}x{width}")
