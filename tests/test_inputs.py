@@ -64,9 +64,9 @@ COMMANDS = {
     "study grid --config grid.toml -o out/runs --list": "grid.toml a.en a.images",
 }
 # These read no text, or read it through the same code as one of the above.
-OTHERS = """demo, features info, datasets scenes, datasets download, datasets entities, datasets coco,
-    analysis report, analysis contrastive, analysis masked-accuracy, study augmentation,
-    study pretraining, study subwords"""
+OTHERS = """demo, features info, datasets scenes, datasets download, datasets entities,
+    datasets coco, analysis report, analysis contrastive, analysis masked-accuracy,
+    study augmentation, study pretraining, study subwords"""
 every_command = pytest.mark.parametrize("text", COMMANDS, ids=lambda t: "-".join(t.split()[:2]))
 
 
@@ -99,7 +99,7 @@ def arguments(text, clean, scenes, scene_model, scene_regions, tmp_path, monkeyp
         "TEXT": lambda: scene_model("transformer"),
         "GATED": lambda: scene_model("gated"),
         "CAPTIONER": lambda: scene_model("object-relation"),
-        "JOINT": lambda: scene_model("object-relation", languages=("ja", "en")),
+        "JOINT": lambda: scene_model("object-relation", languages=["en", "ja"]),
     }
     return [str(places[part]()) if part in places else part for part in text.split()]
 

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from mmtkit.models.networks.attention import Attention, padding_bias
 from mmtkit.models.networks.dropout import Dropout
+from mmtkit.models.networks.linear import Linear
 from mmtkit.models.training.loss import output_loss
 from mmtkit.models.training.optimizers import StackedMuon
 
@@ -48,6 +49,30 @@ def test_plain_attention_equals_torchs_fused_kernel():
     torch.testing.assert_close(
         attention.plain(x, memory, bias)[0], attention.fused(x, memory, bias)
     )
+
+
+@given(st.integers(1, 9), st.integers(1, 20))
+def test_padded_rows_change_no_product_and_no_gradient(batch, length):
+    torch.manual_seed(0)
+    layer, x = Linear(8, 6), torch.randn(batch, length, 8, requires_grad=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        outputs = layer(x), torch.nn.Linear.forward(layer, x)
+    fast, plain = (
+        [y, *torch.autograd.grad(y.square().sum(), [x, *layer.parameters()])] for y in outputs
+    )
+    torch.testing.assert_close(fast, plain, rtol=0.02, atol=0.02)
+
+
+@pytest.mark.parametrize("keys", [5, 100])
+def test_attention_in_bfloat16_equals_that_in_float32(keys):
+    torch.manual_seed(0)
+    attention = Attention(16, 4, bias=True, dropout=0)
+    x, memory = torch.randn(2, 3, 16), torch.randn(2, keys, 16)
+    bias = padding_bias(torch.arange(keys) >= torch.tensor([[2], [keys]]))
+    with torch.autocast("cpu", torch.bfloat16):
+        fast = attention(x, attention.project(memory), bias)
+    plain, _ = attention.plain(x, attention.project(memory), bias)
+    torch.testing.assert_close(fast.float(), plain, rtol=0.02, atol=0.02)
 
 
 @pytest.mark.parametrize("rate", [1e-6, 0.1, 0.5, 0.9])

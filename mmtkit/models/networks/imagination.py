@@ -2,10 +2,11 @@
 
 import torch
 from pydantic import Field, PositiveFloat
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from mmtkit.models.networks.base import Batch, Memory, Rate, Sizes
+from mmtkit.models.networks.linear import Linear
 from mmtkit.models.networks.transformer import Transformer
 from mmtkit.models.networks.visual import FeatureInput, FusionSettings
 
@@ -26,7 +27,7 @@ class Imagination(Transformer):
         super().__init__(settings, sizes)
         self.text_loss_weight = settings.translation_weight
         self.image_input = FeatureInput(settings, sizes.image_dim, pooled=True)
-        self.image_prediction = nn.Linear(settings.dim, sizes.image_dim, bias=False)
+        self.image_prediction = Linear(settings.dim, sizes.image_dim, bias=False)
 
     def imagine(self, memory: Memory) -> Tensor:
         """(batch, image_dim)."""

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from mmtkit.models.networks.attention import Attention, KeyValues
 from mmtkit.models.networks.base import NetworkSettings, Rate
 from mmtkit.models.networks.dropout import Dropout
+from mmtkit.models.networks.linear import Linear
 
 
 class EncoderSettings(NetworkSettings):
@@ -124,9 +125,9 @@ class EncoderLayer(nn.Module):
         self.self_attention = _attention(settings)
         self.self_residual = Residual(settings)
         self.feed_forward = nn.Sequential(
-            nn.Linear(settings.dim, settings.feed_forward_dim, settings.bias),
+            Linear(settings.dim, settings.feed_forward_dim, settings.bias),
             nn.ReLU() if settings.activation == "relu" else nn.GELU(),
-            nn.Linear(settings.feed_forward_dim, settings.dim, settings.bias),
+            Linear(settings.feed_forward_dim, settings.dim, settings.bias),
         )
         self.feed_forward_residual = Residual(settings)
 

@@ -16,6 +16,7 @@ from mmtkit.models.networks.layers import (
     embedding_table,
     layer_norm,
 )
+from mmtkit.models.networks.linear import Linear
 from mmtkit.models.networks.regions import RegionReader, RegionSettings
 from mmtkit.models.vocabulary import MASK, PAD
 
@@ -87,7 +88,7 @@ class Vtlm(RegionReader, Tlm):
     def __init__(self, settings: VtlmSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         classifies = settings.classify_regions
-        self.image_classifier = nn.Linear(settings.dim, sizes.region_labels) if classifies else None
+        self.image_classifier = Linear(settings.dim, sizes.region_labels) if classifies else None
 
     def embed(self, batch: Batch, masked_regions: Tensor | None) -> tuple[Tensor, Tensor]:
         images = batch.require_images()

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmtkit.models.networks.base import compute_dtype
+from mmtkit.models.networks.linear import padded_rows
 
 CPU_CHUNK = 256  # tokens: their logits stay in the processor's cache
 GPU_CHUNK = 8192
@@ -53,15 +54,16 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
         bias = None if bias is None else bias.to(dtype)
         size = GPU_CHUNK if hidden.is_cuda else CPU_CHUNK
         for start in range(0, len(hidden), size):
-            states, wanted = hidden[start : start + size], targets[start : start + size, None]
+            states = padded_rows(hidden[start : start + size])  # zeros add nothing to weight_grad
+            wanted = targets[start : start + size, None]
             probs = F.linear(states, weight, bias).softmax(-1)  # (chunk, vocabulary)
             chosen = probs.gather(1, wanted)
             loss -= chosen.to(loss.dtype).clamp_min(torch.finfo(dtype).tiny).log().sum()
             logit_grad = probs.scatter_(1, wanted, chosen - 1)
-            hidden_grad[start : start + size] = logit_grad @ weight
+            hidden_grad[start : start + size] = (logit_grad @ weight)[: len(wanted)]
             weight_grad += logit_grad.T @ states
             if bias_grad is not None:
-                bias_grad += logit_grad.sum(0)
+                bias_grad += logit_grad[: len(wanted)].sum(0)
         ctx.grads = hidden_grad, weight_grad, bias_grad
         return loss
 

@@ -59,8 +59,10 @@ def begin(
     return record
 
 
-def finish(folder: Path, record: Mapping[str, Any], summary: Mapping[str, Any]) -> None:
-    write_json(folder / RECORD, {**record, "summary": summary})
+def finish(folder: Path, record: Mapping[str, Any]) -> None:
+    """Save the record, which now has its summary, and drop the checkpoint."""
+    if record != read_json(folder / RECORD):
+        write_json(folder / RECORD, record)
     remove(folder / CHECKPOINT)
 
 

@@ -117,9 +117,8 @@ class Run:
                 logger.info("The training in %s has already ended.", self.folder)
                 load_weights(model.network, self.folder)
             else:
-                record.finish(
-                    self.folder, state, self._train(model, pairs, validation, recipe) | facts
-                )
+                state["summary"] = self._train(model, pairs, validation, recipe) | facts
+            record.finish(self.folder, state)
         return model
 
     def _train(
