@@ -28,7 +28,10 @@ def test_a_model_gives_the_outputs_that_it_gave(arch):
         outputs, scores = model.caption(IMAGES)["en"], model.log_probs({"en": TARGETS}, IMAGES)
     else:
         model = models.load(FOLDER / arch, **options)
-        outputs, scores = model.translate(SOURCES, IMAGES), model.log_probs(SOURCES, TARGETS, IMAGES)
+        outputs, scores = (
+            model.translate(SOURCES, IMAGES),
+            model.log_probs(SOURCES, TARGETS, IMAGES),
+        )
     expected = EXPECTED["models"][arch]
     assert outputs == expected["outputs"]
     assert [s.sum() for s in scores] == pytest.approx(expected["log_probs"], abs=1e-3)

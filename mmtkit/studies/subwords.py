@@ -47,7 +47,7 @@ class Subwords(TransferConfig):
                 planner.data.check_images(prefixes)
             corpora.append(data := planner.data.task(prefixes))
             systems = {_name(row): planner.runs(row, data) for row in rows}
-            panels.append(Panel(planner.evaluation, systems, f"{data.pairs} pairs"))
+            panels.append(Panel(planner.evaluation, systems, f"{data.name} pairs"))
         pair = [_name(kinds[1]._replace(multimodal=self.multimodal)), _name(kinds[2])]
         compared = {name: panels[0].systems[name][0] for name in pair}
         add_report(

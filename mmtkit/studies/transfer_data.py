@@ -1,8 +1,9 @@
 """The steps that make the corpora of a pre-training study: the task's, and the general one."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from mmtkit import augment
 from mmtkit.core import Corpus, InputError, words
 from mmtkit.core.corpus import IMAGES, corpus_files
+from mmtkit.core.lines import encode_line
 from mmtkit.models.training.preparation import LEARNED_BPE, default_steps, filled_rows
 from mmtkit.studies.config import blamed_on
 from mmtkit.studies.training import Workshop
@@ -34,10 +36,11 @@ class TransferData:
             if config.valid >= len(self._task):
                 raise InputError(f"valid = {config.valid} leaves no line of {self._task.name}.")
             self._valid = self._shuffled(self._task, config.valid)
-            self.valid = self._add("valid", self._valid, self._train, self._split)
+            self.valid = self._add("valid", self._valid, self._train)
         else:
             self.valid = config.locate(config.valid)
             self._valid = Corpus.read(self.valid, self.languages)
+        self._names: dict[tuple[Path, ...], str] = {}
         self.word_steps = {lang: self._word_steps(lang) for lang in self.languages}
 
     def task(self, prefixes: Sequence[Path] = (), size: int | None = None) -> Data:
@@ -47,18 +50,25 @@ class TransferData:
         """
         located = self._locate(prefixes) or self._train
         corpus = Corpus.read_all(located, self.languages)
-        if isinstance(self.config.valid, int):
+        holds_out = isinstance(self.config.valid, int)
+        if holds_out:
             corpus = _without(corpus, self._valid, self.config.src)
-        elif size is None or size == len(corpus):
-            return Data(str(len(corpus)), located, len(corpus))
-        name = str(len(corpus))
+        name = self._name(located, len(corpus))
         if size is not None and size != len(corpus):
             if size > len(corpus):
-                raise InputError(f"The curve cannot reach {size}: {corpus.name} has {name} pairs.")
+                raise InputError(
+                    f"The curve cannot reach {size}: {corpus.name} has {len(corpus)} pairs."
+                )
             name, corpus = f"{size}-of-{name}", self._shuffled(corpus, size)
-        return Data(
-            name, [self._add(name, corpus, located + self._train, self._split)], len(corpus)
-        )
+        elif not holds_out:
+            return Data(name, located, len(corpus))
+        return Data(name, [self._add(name, corpus, located)], len(corpus))
+
+    def _name(self, prefixes: Sequence[Path], pairs: int) -> str:
+        """A corpus goes by its size, and a second of that size by a number too."""
+        names = (f"{pairs}.{n}" if n > 1 else str(pairs) for n in count(1))
+        free = next(name for name in names if name not in self._names.values())
+        return self._names.setdefault(tuple(prefixes), free)
 
     def check_images(self, prefixes: Sequence[Path] = ()) -> None:
         """Now, since the parts that steps write of them cannot be checked yet."""
@@ -68,16 +78,14 @@ class TransferData:
     @cached_property
     def general(self) -> Data:
         general, corpus = self.config.general, self.general_rows
-        sources = [*self._locate(general.train), *self._train, *self._held_out]
-        settings = [self._split, general.only_task_images, general.undo]
-        prefix = self._add("general", self._undone(corpus), sources, settings)
+        prefix = self._add("general", corpus, self._locate(general.train), general.undo)
         return Data(
             "general", [self._translated(prefix) if general.translate else prefix], len(corpus)
         )
 
     @cached_property
     def general_rows(self) -> Corpus:
-        """No image of validation or test is among them."""
+        """None has an image of validation or test or, with a real target, one of their sources."""
         general = self.config.general
         languages = self.languages[:1] if general.translate else self.languages
         corpus = Corpus.read_all(self._locate(general.train), languages)
@@ -85,8 +93,7 @@ class TransferData:
             corpus = corpus.subset(np.flatnonzero(corpus.shares_images(self._task)))
         tests = (Corpus.read(p, self.languages) for p in self._locate(self.config.tests.values()))
         for held_out in [self._valid, *tests]:
-            if corpus.has_images and held_out.has_images:
-                corpus = corpus.subset(np.flatnonzero(~corpus.shares_images(held_out)))
+            corpus = _without(corpus, held_out, None if general.translate else self.config.src)
         if not len(corpus):
             raise InputError(f"No row of {corpus.name} is left to pre-train on.")
         return corpus
@@ -99,14 +106,17 @@ class TransferData:
         prefix = self.config.locate(general.valid)
         if not general.undo:
             return prefix
-        corpus = self._undone(Corpus.read(prefix, self.languages))
-        return self._add("general-valid", corpus, [prefix], general.undo)
+        return self._add(
+            "general-valid", Corpus.read(prefix, self.languages), [prefix], general.undo
+        )
 
     def check_general_images(self, store: Path) -> None:
-        corpus = self.general_rows
-        needed = filled_rows(corpus, corpus.languages)
-        for _ in corpus.image_ids(self.workshop.known_images(store), needed):
-            pass
+        own = self.config.general.valid
+        valid = Corpus.read(self.config.locate(own), self.languages) if own else self._valid
+        for corpus in (self.general_rows, valid):
+            needed = filled_rows(corpus, corpus.languages)
+            for _ in corpus.image_ids(self.workshop.known_images(store), needed):
+                pass
 
     @cached_property
     def general_steps(self) -> dict[str, list[str]]:
@@ -128,19 +138,18 @@ class TransferData:
         return step.folder / "codes"
 
     def _translated(self, prefix: Path) -> Path:
-        config, task = self.config, self.task()
+        config, task = self.config, self.task(self.config.generator.train or ())
         steps = {lang: [*steps, LEARNED_BPE] for lang, steps in self.word_steps.items()}
         system = config.generator.model_copy(update={"steps": steps | config.generator.steps})
-        own = self._locate(system.train or ())
         with blamed_on("generator"):
             model = self.workshop.add_training(
                 "train/generator",
                 system,
                 config.split_seed,
                 self.languages,
-                own or task.prefixes,
+                task.prefixes,
                 self.valid,
-                pairs=None if own else task.pairs,
+                pairs=task.pairs,
             )
 
         def run(folder: Path) -> None:
@@ -159,8 +168,7 @@ class TransferData:
             raise InputError(f"steps.{lang} must end at words: this study adds the subwords.")
         return steps
 
-    def _undone(self, corpus: Corpus) -> Corpus:
-        undo = self.config.general.undo
+    def _undone(self, corpus: Corpus, undo: dict[str, list[str]]) -> Corpus:
         steps, _ = self.workshop.segmenter_steps(undo)
         for lang in set(undo) & set(corpus.languages):
             corpus = corpus.derive(lang, lang, partial(_join, Pipeline(steps[lang] or ())))
@@ -170,25 +178,27 @@ class TransferData:
         order = np.random.default_rng(self.config.split_seed).permutation(len(corpus))
         return corpus.subset(order[:count])
 
-    @property
-    def _split(self) -> list[int | None]:
-        valid = self.config.valid
-        return [valid if isinstance(valid, int) else None, self.config.split_seed]
+    def _add(
+        self,
+        name: str,
+        corpus: Corpus,
+        sources: Sequence[Path],
+        undo: dict[str, list[str]] | None = None,
+    ) -> Path:
+        """Add, once, the step that writes `corpus`. Gives its prefix.
 
-    @property
-    def _held_out(self) -> list[Path]:
-        given = [] if isinstance(self.config.valid, int) else [self.valid]
-        return given + self._locate(self.config.tests.values())
-
-    def _add(self, name: str, corpus: Corpus, sources: Sequence[Path], settings: object) -> Path:
-        """Add, once, the step that writes `corpus`. Gives its prefix."""
-        name, columns = f"data/{name}", [*corpus.languages, IMAGES, "json"]
+        It goes by the rows themselves, so a new test set that removes none repeats no training.
+        """
+        name, columns = f"data/{name}", [*corpus.languages, *[IMAGES] * corpus.has_images]
         if name not in self.study.steps:
+            rows, written = hashlib.sha256(), self._undone(corpus, undo or {})
+            for line in chain.from_iterable(map(corpus.column, columns)):
+                rows.update(encode_line(line))
             self.study.add(
                 name,
-                lambda folder: corpus.write(folder / "corpus"),
-                inputs=[path for p in dict.fromkeys(sources) for path in corpus_files(p, columns)],
-                settings=[corpus.languages, settings],
+                lambda folder: written.write(folder / "corpus"),
+                inputs=[path for p in sources for path in corpus_files(p, [*columns, "json"])],
+                settings=[columns, rows.hexdigest(), undo],
             )
         return self.study[name].folder / "corpus"
 
@@ -200,10 +210,12 @@ def _join(pipeline: Pipeline, line: str) -> str:
     return pipeline.join(words(line))
 
 
-def _without(corpus: Corpus, held_out: Corpus, src: str) -> Corpus:
-    """The rows that share neither their source nor their image with one that is held out."""
-    sources = set(held_out.column(src))
-    taken = np.fromiter((line in sources for line in corpus.column(src)), dtype=bool)
+def _without(corpus: Corpus, held_out: Corpus, src: str | None) -> Corpus:
+    """The rows that share neither their image, nor their text in `src`, with one held out."""
+    taken = np.zeros(len(corpus), dtype=bool)
+    if src is not None:
+        sources = set(held_out.column(src))
+        taken |= np.fromiter((line in sources for line in corpus.column(src)), dtype=bool)
     if corpus.has_images and held_out.has_images:
         taken |= corpus.shares_images(held_out)
     return corpus.subset(np.flatnonzero(~taken))

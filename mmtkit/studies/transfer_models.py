@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from mmtkit import features, models
 from mmtkit.analysis.reporting.findings import number
 from mmtkit.analysis.reporting.tables import Table
-from mmtkit.core.errors import InputError
+from mmtkit.core import InputError, Provenance
 from mmtkit.core.outputs import StrPath
 from mmtkit.models.recipe import Recipe
 from mmtkit.models.training.preparation import LEARNED_BPE
@@ -20,6 +20,8 @@ from mmtkit.studies.transfer_config import TransferConfig
 from mmtkit.studies.transfer_data import Data, TransferData
 
 Objective = Literal["tlm", "vtlm"]
+
+_SIZE = ("dim", "feed_forward_dim", "heads", "encoder_layers", "decoder_layers")
 
 
 class Row(NamedTuple):
@@ -51,6 +53,7 @@ class TransferModels:
         self.evaluation = Evaluation(self.workshop)
         self._pretrained: dict[tuple[str, int], Trained] = {}
         self._runs: dict[str, Run] = {}
+        self._first_size: tuple[Row, dict[str, int]] | None = None
 
     def runs(self, row: Row, data: Data) -> list[Run]:
         """One for each seed, added once."""
@@ -63,7 +66,19 @@ class TransferModels:
             if name not in self._runs:
                 model = self._translator(f"train/{name}", row, data, seed)
                 self._runs[name] = self.evaluation.add(name, model)
+                self._check_size(row, model)
         return [self._runs[name] for name in names.values()]
+
+    def _check_size(self, row: Row, model: Trained) -> None:
+        """Or the table would credit pre-training with what a larger network did."""
+        size = {key: getattr(model.recipe.model, key) for key in _SIZE}
+        first, first_size = self._first_size = self._first_size or (row, size)
+        for key in _SIZE:
+            if size[key] != first_size[key]:
+                raise InputError(
+                    f"{first.model} has model.{key} {first_size[key]}, and {row.model} has "
+                    f"{size[key]}. Give translator and pretraining networks of one size."
+                )
 
     def _translator(self, name: str, row: Row, data: Data, seed: int) -> Trained:
         config, arch = self.config, "concat" if row.multimodal else "transformer"
@@ -71,6 +86,8 @@ class TransferModels:
         init, options = None, {}
         if row.objective:
             init = self._pretraining(row.objective, seed)
+            if row.multimodal and init.store:
+                self._check_same_features(init.store)
             system = config.fine_tuning.system(arch, images=row.multimodal, under=system)
             options = {
                 "cross_attention": config.cross_attention,
@@ -117,6 +134,19 @@ class TransferModels:
                     data.check_general_images(model.store)
                     self._check_labels(model.recipe, model.store)
         return self._pretrained[objective, seed]
+
+    def _check_same_features(self, general: Path) -> None:
+        task, extract = self.workshop.store, self.config.extract
+        if task is None or task == general:
+            return
+        theirs = features.open_store(general).info.provenance
+        if extract:
+            chosen = extract.model_dump(include={"size", "fit"}, exclude_none=True)
+            ours = Provenance(extract.extractor, None, chosen)
+        else:
+            ours = features.open_store(task).info.provenance
+        if conflicts := theirs.conflicts(ours):
+            raise InputError(f"general.features differ from the task's: {', '.join(conflicts)}.")
 
     def _check_labels(self, recipe: Recipe, store: Path) -> None:
         """Now, and not after hours of other trainings."""

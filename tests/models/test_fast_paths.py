@@ -51,7 +51,7 @@ def test_plain_attention_equals_torchs_fused_kernel():
     )
 
 
-@given(st.integers(1, 9), st.integers(1, 20))
+@given(st.integers(0, 9), st.integers(1, 20))
 def test_padded_rows_change_no_product_and_no_gradient(batch, length):
     torch.manual_seed(0)
     layer, x = Linear(8, 6), torch.randn(batch, length, 8, requires_grad=True)

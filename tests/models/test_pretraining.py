@@ -67,6 +67,8 @@ def test_vtlm_fills_in_a_colour_from_the_image_and_tlm_cannot(pretrained, scenes
     assert accuracy("vtlm", both) > 0.85
     assert accuracy("tlm", both) < 0.4
     assert accuracy("tlm", list(COLOURS)) > 0.85  # it does read the other sentence
+    with pytest.raises(InputError, match="'mauve' is not one of the model's tokens"):
+        accuracy("tlm", ["mauve"])
 
 
 def test_validation_beats_guessing_by_frequency(pretrained):
@@ -112,10 +114,10 @@ def test_a_translator_reads_its_sentences_as_pre_training_did(like_the_paper, sc
 
 
 def test_after_tlm_the_visual_layers_are_new_and_another_fusion_keeps_its_own(
-    pretrained, scenes, scene_regions, tmp_path
+    pretrained, scenes, tmp_path
 ):
     for objective, arch in [("tlm", "concat"), ("vtlm", "gated")]:
-        options = {"arch": arch, "features": scene_regions}
+        options = {"arch": arch, "features": scenes.store}
         model = fine_tune(scenes, pretrained / objective, tmp_path / arch, **options)
         assert "image_projection" in models.read_summary(tmp_path / arch)["init"]["new"]
     (found,) = model.inspect(scenes.val["ja"][:1], scenes.val.images[:1])
@@ -141,7 +143,8 @@ def test_pre_training_gives_fine_tuning_a_start(pretrained, scenes, scene_region
 def test_a_new_whole_word_starts_from_its_pieces_and_a_new_character_is_added(
     like_the_paper, scenes, tmp_path, through_files
 ):
-    more = scenes.val + Corpus.from_columns({"ja": ["猫"] * 2, "en": ["cheese"] * 2})
+    word = "sea" if through_files else "cheese"  # codes may be adapted on other text
+    more = scenes.val + Corpus.from_columns({"ja": ["猫"] * 2, "en": [word] * 2})
     before = models.load_pretrained(like_the_paper, device="cpu")
     options = {"adapt_min_count": 2}
     if through_files:

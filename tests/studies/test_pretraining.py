@@ -86,6 +86,28 @@ def test_no_held_out_image_reaches_pre_training(pretraining, scenes, shared, tmp
     assert images(study, name) <= images(study, "data/general")
 
 
+def test_a_step_is_redone_just_when_its_rows_change(shared, tmp_path):
+    """Here the general corpus is real parallel text, without images."""
+    for name, rows in {"a": range(20), "b": range(20, 40), "new": [40]}.items():
+        texts = {lang: [f"{lang} {row}" for row in rows] for lang in ("ja", "en")}
+        Corpus.from_columns(texts).write(tmp_path / name)
+    config = shared | {"base": tmp_path, "train": "a", "valid": 5, "tests": {"new": "new"}}
+    config |= {"rows": ["NMT"], "general": {"train": "b", "merges": 5}}
+
+    def plan(**changes):
+        return Pretraining.parse(config | changes).plan(tmp_path / "out")
+
+    plan().run("data/general")
+    assert plan(tests={"a": "a"}, split_seed=2).status()["data/general"].state == "done"
+    study = plan(general={"train": ["b", "a"], "merges": 5})
+    for name in ("data/general", "data/valid"):
+        study.run(name)
+    general, valid = (read(study[f"data/{n}"].folder / "corpus.en") for n in ("general", "valid"))
+    assert (len(general), set(general) & set(valid)) == (35, set())
+    twins = plan(valid="new", curve=[20], curve_train="b").steps
+    assert {"train/20/general-nmt/1", "train/20.2/general-nmt/1"} <= twins.keys()
+
+
 def test_the_subword_study_shares_the_steps_that_it_can(pretraining, shared):
     own = {"in_domain_merges": 30, "adapt_min_count": 2, "metrics": ["bleu", "chrf"]}
     study = Subwords.parse(shared | own).plan(pretraining.folder, "cpu")
@@ -114,6 +136,11 @@ def test_the_subword_study_shares_the_steps_that_it_can(pretraining, shared):
         ({"curve": [41]}, "cannot reach 41"),
         ({"valid": 40}, "leaves no line"),
         ({"fine_tuning": {"settings": {"dim": 64}}}, "has model.dim 32"),
+        (
+            {"translator": {"settings": {"dim": 64}}, "fine_tuning": {"settings": {"dim": 32}}},
+            "one size",
+        ),
+        ({"curve_rows": ["NMT"]}, "need the sizes"),
         ({"features": None}, "It reads images"),
     ],
 )
@@ -122,7 +149,12 @@ def test_a_config_that_cannot_work_is_refused(shared, tmp_path, changes, message
         Pretraining.parse(shared | changes).plan(tmp_path)
 
 
-def test_a_store_without_labels_is_refused_before_any_training(shared, scenes, tmp_path):
+def test_a_store_that_cannot_serve_is_refused_before_any_training(shared, scenes, tmp_path):
+    general = shared["general"] | {"features": shared["features"]}
+    with pytest.raises(InputError, match="cells against pixels"):
+        Pretraining.parse(shared | {"features": scenes.store.folder, "general": general}).plan(
+            tmp_path
+        )
     with pytest.raises(InputError, match="--extractor detr"):
         Pretraining.parse(shared | {"features": scenes.store.folder}).plan(tmp_path)
 
@@ -139,7 +171,7 @@ def test_every_model_of_the_papers_configs_takes_a_training_step(tmp_path):
     corpora = {"entities/train": "ab", "entities-all/train": "aabb", "entities/val": "v"}
     corpora |= {"entities/test2016": "t", "conceptual/train": "cd", "conceptual/val": "eeeee"}
     for prefix, names in corpora.items():
-        columns = {lang: [text] * len(names) for lang, text in texts.items()}
+        columns = {lang: [text + name for name in names] for lang, text in texts.items()}
         Corpus.from_columns(columns, list(names)).write(tmp_path / prefix)
     rng, labels = np.random.default_rng(0), list(map(str, range(1601)))
     for name, ids in {"entities": "abvt", "conceptual": "cde"}.items():

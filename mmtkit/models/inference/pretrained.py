@@ -7,12 +7,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from mmtkit.core.errors import InputError
 from mmtkit.core.lines import check_lists
 from mmtkit.models.inference.bound import BoundNetwork
 from mmtkit.models.masking import ALL_MASKED, MaskedBatch, joined, mask_at_random, showing
 from mmtkit.models.networks import Tlm
 from mmtkit.models.randomness import seeded
-from mmtkit.models.vocabulary import MARKERS, MASK
+from mmtkit.models.vocabulary import MARKERS, MASK, UNKNOWN
 
 
 class Guesses(NamedTuple):
@@ -46,7 +47,10 @@ class Pretrained(BoundNetwork):
         """Mask the tokens `hide` in both sentences. For each pair, its guess at each, in order."""
         check_lists(hide=hide)
         vocabulary, found = self.sides[0].vocabulary, [list[str]() for _ in sources]
-        known = [id_ for id_ in vocabulary.encode(hide) if id_ >= MARKERS]
+        if UNKNOWN in (known := vocabulary.encode(hide)):
+            word = list(hide)[known.index(UNKNOWN)]
+            pieces = " ".join(self.sides[0].segmenter.segment(word))
+            raise InputError(f"{word!r} is not one of the model's tokens. It splits as: {pieces}")
         for members, batch in self._batches(*self._pairs(sources, targets, image_ids)):
             tokens = joined(batch)
             hidden = torch.isin(tokens, tokens.new_tensor(known))

@@ -25,4 +25,6 @@ class Linear(nn.Linear):
         if x.is_cuda or (dtype := compute_dtype(x.device, x.dtype)) != torch.bfloat16:
             return super().forward(x)
         rows = x.reshape(-1, x.size(-1)).to(dtype)
-        return super().forward(padded_rows(rows))[: len(rows)].view(*x.shape[:-1], -1)
+        return (
+            super().forward(padded_rows(rows))[: len(rows)].view(*x.shape[:-1], self.out_features)
+        )

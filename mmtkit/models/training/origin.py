@@ -1,21 +1,26 @@
 """The saved model that `--init` names: what a training inherits from it, and must agree with."""
 
 import logging
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from operator import attrgetter
+from pathlib import Path
 from typing import Any, get_args
 
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError, unknown_name
+from mmtkit.core.protocols import FeatureStore
 from mmtkit.models.inference.bound import BoundNetwork
 from mmtkit.models.networks import NetworkSettings, Tlm, Trainable, Transformer
 from mmtkit.models.networks.masked import TlmSettings
+from mmtkit.models.networks.regions import RegionReader
 from mmtkit.models.recipe import Recipe
 from mmtkit.models.side import Side
 from mmtkit.models.training.preparation import LEARNED_BPE, SidePlan, Steps
 from mmtkit.models.training.transfer import CrossAttention, transfer_weights, translator_tensors
-from mmtkit.models.vocabulary import UNKNOWN
+from mmtkit.models.vocabulary import UNKNOWN, Vocabulary
 from mmtkit.tokenize import Bpe, Pipeline, adapt_pipeline, step_name
 
 logger = logging.getLogger(__name__)
@@ -60,6 +65,11 @@ class Origin:
     def sides(self) -> list[Side]:
         return [self.model.sides[place] for place in self._places]
 
+    def check_features(self, store: FeatureStore) -> None:
+        """Of a pre-trained model, only concat takes the visual layers."""
+        if not self._becomes_translator or issubclass(self.network_class, RegionReader):
+            self.model.check_features(store)
+
     def options(self) -> dict[str, Any]:
         """What decides the training, beside the saved weights and the recipe."""
         chosen = {"cross_attention": self.cross_attention, "adapt_min_count": self.adapt_min_count}
@@ -74,16 +84,27 @@ class Origin:
     def plans(
         self, steps: Mapping[str, Steps | None], data: Corpus, protected: Sequence[str]
     ) -> list[SidePlan]:
-        plans = []
+        segmenters = []
         for side in self.sides:
-            segmenter, given = side.segmenter, steps[side.lang]
-            if given is not None:
-                segmenter = _checked_steps(side, given)
+            given = steps[side.lang]
+            segmenter = side.segmenter if given is None else _checked_steps(side, given)
             if self.adapt_min_count is not None:
                 segmenter = adapt_pipeline(segmenter, data.column(side.lang), self.adapt_min_count)
-            plan = SidePlan.of(side.lang, [segmenter], protected)
-            plans.append(replace(plan, vocabulary=side.vocabulary))
-        return plans
+            segmenters.append(segmenter)
+        # A word that is now whole needs a token even if this data lacks it: it had its pieces.
+        added = [
+            sorted(_whole_words(segmenter) - _whole_words(side.segmenter))
+            for side, segmenter in zip(self.sides, segmenters, strict=True)
+        ]
+        if self.model.network.sizes.joint_vocabulary:
+            added = [list(chain(*added))] * len(added)
+        return [
+            replace(
+                SidePlan.of(side.lang, [segmenter], protected),
+                vocabulary=Vocabulary(dict.fromkeys([*side.vocabulary.tokens, *words])),
+            )
+            for side, segmenter, words in zip(self.sides, segmenters, added, strict=True)
+        ]
 
     def load_into(self, model: BoundNetwork) -> dict[str, Any]:
         """Copy the weights, and say what was loaded and what is new."""
@@ -129,22 +150,27 @@ def check_same(kind: str, saved: Any, asked: Any) -> None:
 def _checked_steps(side: Side, steps: Steps) -> Pipeline:
     """The saved embeddings mean nothing under other subwords; only whole words may be added."""
     saved = side.segmenter
-    if LEARNED_BPE not in steps and _merges(saved):
+    if LEARNED_BPE not in steps:
         given = Pipeline(steps, saved.protected)
-        if [*map(step_name, given.steps), *_merges(given)] == [
-            *map(step_name, saved.steps),
-            *_merges(saved),
-        ]:
+        if _unadapted_files(given) == _unadapted_files(saved):
             return given
     raise InputError(
         f"--init brings its own segmenters: for {side.lang}, "
-        f"{' '.join(map(step_name, saved.steps)) or 'none'}. Give no steps, or these same ones "
-        "with codes that `tokenize adapt` made from its own."
+        f"{' '.join(map(step_name, saved.steps)) or 'none'}. Give no steps, or these same ones, "
+        "whose BPE codes may have been through `tokenize adapt`."
     )
 
 
-def _merges(pipeline: Pipeline) -> list[object]:
-    return [(step.version, step.merges) for step in pipeline.steps if isinstance(step, Bpe)]
+def _unadapted_files(pipeline: Pipeline) -> dict[Path, bytes]:
+    """What it saves, apart from any whole words."""
+    steps = [Bpe(s.merges, s.version) if isinstance(s, Bpe) else s for s in pipeline.steps]
+    with tempfile.TemporaryDirectory() as scratch:
+        Pipeline(steps).save(folder := Path(scratch, "steps"))
+        return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def _whole_words(pipeline: Pipeline) -> set[str]:
+    return {word for step in pipeline.steps if isinstance(step, Bpe) for word in step.whole_words}
 
 
 def _old_pieces(old: Side, new: Side) -> dict[int, list[int]]:

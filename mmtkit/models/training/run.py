@@ -176,9 +176,10 @@ class Run:
         if any(key.endswith(("merges", "_bpe")) for key, _ in flatten(self.settings or {})):
             raise InputError("--init brings its own segmenters, so it takes no merges.")
         check_same("tokenized", model.tokenized, self.tokenized)
+        origin = Origin(model, self.network_class, list(self.steps), *options)
         if self.store is not None:
-            model.check_features(self.store)
-        return Origin(model, self.network_class, list(self.steps), *options)
+            origin.check_features(self.store)
+        return origin
 
     def _recipe(self, pairs: int) -> Recipe:
         cls, inherited = self.network_class, self.origin.settings() if self.origin else None
