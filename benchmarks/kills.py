@@ -108,8 +108,11 @@ def trials(
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 20
+    failed = False
     with tempfile.TemporaryDirectory() as scratch:
         for name, job in make_jobs(Path(scratch, "data")).items():
             (place := Path(scratch, name)).mkdir()
             wrong = list(filter(None, trials(job, place, count)))
             print(f"{name}: {count - len(wrong)} of {count} killed runs ended the same", *wrong)
+            failed = failed or bool(wrong)
+    sys.exit(failed)

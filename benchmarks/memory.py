@@ -16,8 +16,11 @@ from mmtkit import features
 from mmtkit.core import ImageBatch, Provenance, write_lines
 from mmtkit.core.lines import chunks
 from mmtkit.features.shards import write_array
+from mmtkit.tokenize import Bpe
 
 MILLIONS = 3_000_000
+
+failures: list[str] = []
 
 
 def private_bytes(pid: int) -> int:
@@ -34,7 +37,8 @@ def private_bytes(pid: int) -> int:
     return 1024 * own + sum(map(private_bytes, children))
 
 
-def measure(title: str, arguments: str, folder: Path) -> None:
+def measure(title: str, arguments: str, folder: Path, limit: float) -> float:
+    """The command's peak, in GB."""
     command, peak, began = [sys.executable, "-m", "mmtkit", *arguments.split()], 0, time.monotonic()
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
@@ -43,7 +47,14 @@ def measure(title: str, arguments: str, folder: Path) -> None:
             time.sleep(0.02)
     if process.returncode:
         sys.exit((folder / "log").read_text())
-    print(f"{title:<48} {peak / 1e9:5.2f} GB {time.monotonic() - began:6.0f} s", flush=True)
+    report(f"{title} ({time.monotonic() - began:.0f} s)", peak / 1e9, limit, "GB")
+    return peak / 1e9
+
+
+def report(title: str, value: float, limit: float, unit: str) -> None:
+    if not 0 < value <= limit:
+        failures.append(title)
+    print(f"{title:<60} {value:5.2f} {unit}, of at most {limit:.2f}", flush=True)
 
 
 def sentences(count: int, seed: int) -> Iterator[str]:
@@ -77,23 +88,24 @@ def large_features(folder: Path) -> None:
     """In the form of Multi30k's res4f file."""
     count, grid = 10_000, np.random.default_rng(0).random((1, 1024, 14, 14)).astype(np.float16)
     rows = (np.roll(grid, n) for n in range(count))
-    write_array(folder / "res4f.npy", (count, *grid.shape[1:]), grid.dtype, rows)
+    with (folder / "res4f.npy").open("wb") as file:
+        write_array(file, (count, *grid.shape[1:]), grid.dtype, rows)
     write_corpus(folder / "train", count)
     write_corpus(folder / "val", 100)
     importing = "features import res4f.npy --format npy --images train.images -o res4f"
-    measure("Importing a 4 GB array", importing, folder)
+    measure("Importing a 4 GB array", importing, folder, 1.5)
     for arch in ("gated", "selective", "doubly-attentive"):
         training = f"{TRAIN} --arch {arch} --features res4f --max-steps 100 -o model"
-        measure(f"Training {arch} from it, 100 steps", training, folder)
+        measure(f"Training {arch} from it, 100 steps", training, folder, 1.5)
 
 
 def segmenting(folder: Path) -> None:
-    write_lines(folder / "sample", sentences(20_000, 1))
-    measure("Learning BPE", "tokenize learn-bpe sample --merges 2000 -o codes", folder)
+    Bpe.learn(sentences(20_000, 1), 2000).save(folder / "codes")
+    limit = 1.5
     for count in (MILLIONS // 10, MILLIONS):
         write_lines(folder / "text", sentences(count, 1))
         applying = "tokenize apply -s lower -s bpe:codes -i text -o /dev/null"
-        measure(f"Segmenting {count:,} lines", applying, folder)
+        limit = 1.05 * measure(f"Segmenting {count:,} lines", applying, folder, limit)
 
 
 def many_pairs(folder: Path) -> None:
@@ -101,11 +113,11 @@ def many_pairs(folder: Path) -> None:
     write_corpus(folder / "val", 100)
     write_small_features(folder / "store")
     training = f"{TRAIN} --arch gated --features store --max-steps 5 -o model"
-    measure(f"Starting to train on {MILLIONS:,} pairs with images", training, folder)
+    measure(f"Starting to train on {MILLIONS:,} pairs with images", training, folder, 4)
     began = time.perf_counter()
     store = features.Store(folder / "store")
     store.batch([str(1_000_000_000 + MILLIONS - 1)])
-    print(f"Opening a store of {len(store):,} ids: {time.perf_counter() - began:.1f} s")
+    report(f"Opening a store of {len(store):,} ids", time.perf_counter() - began, 5, "s")
 
 
 CASES = {"features": large_features, "segmenting": segmenting, "pairs": many_pairs}
@@ -114,3 +126,4 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or CASES:
         with tempfile.TemporaryDirectory() as scratch:
             CASES[name](Path(scratch))
+    sys.exit(bool(failures))

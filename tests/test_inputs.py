@@ -1,5 +1,6 @@
 """The rules of docs/formats.md for text, held against every command that reads it."""
 
+import cProfile
 import gzip
 import re
 import shutil
@@ -63,7 +64,7 @@ COMMANDS = {
     "datasets check a --features STORE": "a.ja a.en a.images",
     "study grid --config grid.toml -o out/runs --list": "grid.toml a.en a.images",
 }
-# These read no text, or read it through the same code as one of the above.
+# These read no lines of text, or read them through the same code as one of the above.
 OTHERS = """demo, features info, datasets scenes, datasets download, datasets entities,
     datasets coco, analysis report, analysis contrastive, analysis masked-accuracy,
     study augmentation, study pretraining, study subwords"""
@@ -145,6 +146,58 @@ def test_other_encodings_and_overlong_lines_are_refused_by_file_and_line(text, a
     assert not result(Path("out"))
 
 
+@pytest.mark.parametrize(
+    "text",
+    [t for t in COMMANDS if re.search(r"a\.(en|ja)", COMMANDS[t]) and "sentencepiece" not in t],
+)
+def test_a_separator_inside_a_line_adds_no_line(text, arguments):
+    def lines_written(separator):
+        for name in ("a.en", "a.ja"):
+            write(Path(name), [f"a{separator}b {line}" for line in originals[name]])
+        printed, written = outcome(arguments)
+        texts = (written[name][0] for name in ("o", "c.en", "c.ja") if name in written)
+        return [printed.count("\n"), *(content.count(b"\n") for content in texts)]
+
+    originals = {name: read(Path(name)) for name in ("a.en", "a.ja")}
+    assert lines_written("\r\u2028\x85\x0c") == lines_written(" ")
+
+
+@pytest.mark.parametrize(
+    "text", [t for t in COMMANDS if re.match(r"tokenize (apply|undo)|models (tra.s|sc|ca)", t)]
+)
+def test_an_empty_line_stays_empty_and_moves_no_other(text, arguments):
+    run(*arguments)
+    expected = read(Path("out/o"))
+    for path in Path().glob("a.[eji]*"):
+        write(path, [line * (row != 2) for row, line in enumerate(read(path))])
+    run(*arguments, "--force")
+    found = read(Path("out/o"))
+    assert (len(found), found.pop(2)) == (len(expected), "")
+    if "score" in text:
+        found, expected = map(float, found), [pytest.approx(float(x), abs=1e-4) for x in expected]
+    assert list(found) == expected[:2] + expected[3:]
+
+
+@pytest.mark.parametrize(
+    "text", [t for t in COMMANDS if len(re.findall(r"\b[ab]\.[eji]", COMMANDS[t])) > 1]
+)
+def test_unequal_files_are_named_with_their_counts(text, arguments):
+    name = re.findall(r"\b[ab]\.[eji]\w+", COMMANDS[text])[0]
+    write(Path(name), read(Path(name))[:-1])
+    message = refusal(*arguments)
+    assert f"{name} has 5" in message
+    assert " has 6" in message
+
+
+@pytest.mark.parametrize("text", [t for t in COMMANDS if t.endswith(("out/o", "out/c"))])
+def test_an_input_is_never_the_output(text, arguments):
+    name = "a" if text.endswith("out/c") else COMMANDS[text].split()[0]
+    before = result(Path())
+    message = refusal(*arguments[:-1], name, "--force")
+    assert re.search("both an input and the output|goes with it", message)
+    assert result(Path()) == before
+
+
 @pytest.mark.parametrize("text", [t for t in COMMANDS if "-o out/" in t and "study" not in t])
 def test_somebody_elses_output_is_not_replaced(text, arguments):
     name = text.split("-o ")[1].split()[0]
@@ -220,6 +273,24 @@ def test_ten_times_the_lines_take_no_more_memory(tmp_path):
 
     peak(1)  # imports
     assert peak(20_000) < 1.5 * peak(2_000)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [t for t in COMMANDS if "models train" not in t and "pretrain" not in t and "a.npy" not in t],
+)
+def test_ten_times_the_lines_take_at_most_ten_times_the_work(text, arguments):
+    """Calls are counted, since a clock would depend on the machine."""
+
+    def calls():
+        with cProfile.Profile() as profile:
+            outcome(arguments)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    few = min(calls(), calls())  # the first run imports
+    for path in [*Path().glob("[ab].[eji]*"), Path("rows"), Path("a.tsv")]:
+        write(path, read(path) * 10)
+    assert calls() < 11 * few
 
 
 def test_memory_follows_the_batch_and_not_the_store(tmp_path, monkeypatch):

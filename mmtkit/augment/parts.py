@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mmtkit.core.corpus import IMAGES, Corpus, corpus_files
+from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.lines import write_lines
 from mmtkit.core.manifests import digest, read_json, write_json
 from mmtkit.core.outputs import StrPath, already_exists, check_output, claim_folder, remove
+from mmtkit.core.prefixes import corpus_files
 
 logger = logging.getLogger(__name__)
 

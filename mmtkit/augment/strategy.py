@@ -14,6 +14,7 @@ from mmtkit.core.errors import InputError
 from mmtkit.core.lines import check_lists, chunks, shard_range
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import class_path
+from mmtkit.core.prefixes import check_neighbours
 from mmtkit.core.progress import progress_bar
 from mmtkit.core.text import is_blank, words
 
@@ -93,6 +94,7 @@ class Strategy(ABC):
             "models": {role: _describe(model) for role, model in self.models.items()},
             "data": {"name": corpus.name, "sha256": fingerprint.hexdigest(), "rows": [start, stop]},
         }
+        check_neighbours(out, languages, (r.image for r in islice(self.rows(corpus), start, stop)))
         parts = Parts(out, languages, made_by)
         # Two models of a class that cannot describe itself may be anything.
         known = all(hasattr(model, "describe") for model in self.models.values())

@@ -55,9 +55,8 @@ class Group(click.Group):
 
 def check_text_output(output: str, force: bool, *inputs: str | None) -> None:
     """Check `-o` before the work starts, and hold it until the command ends."""
-    if output not in ("-", "/dev/stdout"):
-        paths = ["/dev/stdin" if path == "-" else path for path in inputs if path]  # may be files
-        click.get_current_context().with_resource(claim_file(output, force=force, inputs=paths))
+    paths = ["/dev/stdin" if path == "-" else path for path in inputs if path]  # it may be a file
+    click.get_current_context().with_resource(claim_file(output, force=force, inputs=paths))
 
 
 def shows_progress(output: str) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import islice, repeat
 from pathlib import Path
@@ -14,12 +13,17 @@ from numpy.typing import NDArray
 
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import ImageList, image_id, shared_folder
-from mmtkit.core.lines import aligned_length, check_lists, encode_line, read_lines
-from mmtkit.core.manifests import read_json, to_json
-from mmtkit.core.outputs import StrPath, atomic_path, check_output, claim_name, remove_partials
+from mmtkit.core.lines import aligned_length, check_lists, read_lines
+from mmtkit.core.outputs import StrPath, check_output, claim_name
+from mmtkit.core.prefixes import (
+    IMAGES,
+    check_neighbours,
+    column_paths,
+    corpus_files,
+    noted,
+    replace_files,
+)
 from mmtkit.core.text import is_blank
-
-IMAGES = "images"
 
 
 @dataclass(frozen=True)
@@ -86,9 +90,9 @@ class Corpus:
         length = aligned_length({str(file.path): file for file in files.values()})
         paths = [file.path for file in files.values()]
         part = _Part(
-            str(prefix), files, np.ones(length, dtype=bool), paths, _noted(prefix, "image_folders")
+            str(prefix), files, np.ones(length, dtype=bool), paths, noted(prefix, "image_folders")
         )
-        return cls([part], languages, _noted(prefix, "protected_tokens"))
+        return cls([part], languages, noted(prefix, "protected_tokens"))
 
     @classmethod
     def read_all(cls, prefixes: Iterable[StrPath], languages: Sequence[str] = ()) -> Corpus:
@@ -102,22 +106,20 @@ class Corpus:
         texts: Mapping[str, Sequence[str]],
         images: Sequence[str] | None = None,
         protected: Iterable[str] = (),
+        files: Iterable[StrPath] = (),
     ) -> Corpus:
-        """Hold lists that are already in memory, given by language."""
+        """Hold lists that are in memory, by language. `write` spares the `files` they are from."""
         columns = {**texts} if images is None else {**texts, IMAGES: images}
         check_lists(**columns)
         length = max(map(len, columns.values()), default=0)
         lists = {name: list(lines) for name, lines in columns.items()}
-        return cls([_Part("corpus", lists, np.ones(length, dtype=bool))], list(texts), protected)
+        part = _Part("corpus", lists, np.ones(length, dtype=bool), list(map(Path, files)))
+        return cls([part], list(texts), protected)
 
     def write(
         self, prefix: StrPath, *, made_by: Mapping[str, Any] | None = None, force: bool = False
     ) -> None:
         """Write `PREFIX.LANG`, `PREFIX.images`, and `PREFIX.json` where there is more to say."""
-        with claim_name(prefix):
-            self._write(prefix, made_by, self.check_output(prefix, force=force))
-
-    def _write(self, prefix: StrPath, made_by: Mapping[str, Any] | None, old: list[Path]) -> None:
         folders = {
             folder
             for part in self._parts
@@ -126,32 +128,21 @@ class Corpus:
         }
         notes: dict[str, Any] = {"protected_tokens": self.protected, "made_by": made_by}
         notes |= {"image_folders": sorted(folders)} if len(folders) > 1 else {}
-        # All is written before anything is replaced, so a full disk costs nothing. Then the old
-        # columns go, and the text comes last: a corpus cut short by a kill lacks a language,
-        # rather than mixing old lines with new.
-        for path in old:
-            remove_partials(path)
-            if path.is_symlink():  # what it points to is not ours to replace
-                path.unlink()
-        with ExitStack() as renames:
-            for name in [*self.languages, *[IMAGES] * self.has_images]:
-                temporary = renames.enter_context(atomic_path(f"{prefix}.{name}"))
-                with temporary.open("wb") as file:
-                    file.writelines(map(encode_line, self.column(name)))
-            if any(notes.values()):
-                temporary = renames.enter_context(atomic_path(f"{prefix}.json"))
-                temporary.write_bytes(to_json(notes).encode() + b"\n")
-            for path in old:
-                path.unlink(missing_ok=True)
+        with claim_name(prefix):
+            self.check_output(prefix, force=force)
+            names = [*self.languages, *[IMAGES] * self.has_images]
+            replace_files(prefix, {name: self.column(name) for name in names}, notes)
 
-    def check_output(self, prefix: StrPath, *, force: bool = False) -> list[Path]:
-        """Refuse a `prefix` that `write` may not write. Gives the files that it would replace."""
+    def check_output(self, prefix: StrPath, *, force: bool = False) -> None:
+        """Refuse a `prefix` that `write` may not write."""
         paths = [
-            p for name in [*self.languages, IMAGES, "json"] for p in _column_paths(prefix, name)
+            p for name in [*self.languages, IMAGES, "json"] for p in column_paths(prefix, name)
         ]
+        for path in paths:  # what --force would not mend comes first
+            check_output(path, force=True, inputs=self.files)
+        check_neighbours(prefix, self.languages, self.column(IMAGES) if self.has_images else ())
         for path in paths:
-            check_output(path, force=force, inputs=self.files)
-        return paths
+            check_output(path, force=force)
 
     @property
     def files(self) -> list[Path]:
@@ -274,22 +265,3 @@ class Corpus:
         ranks = np.random.default_rng(seed).permutation(len(numbers))
         first = ranks[rows] < round(share * len(numbers))
         return self.subset(np.flatnonzero(first)), self.subset(np.flatnonzero(~first))
-
-
-def corpus_files(prefix: StrPath, columns: Iterable[str]) -> list[Path]:
-    """The files that hold these columns, where there are any."""
-    found = (next(filter(Path.is_file, _column_paths(prefix, name)), None) for name in columns)
-    return list(filter(None, found))
-
-
-def _column_paths(prefix: StrPath, column: str) -> list[Path]:
-    return [Path(f"{prefix}.{column}"), Path(f"{prefix}.{column}.gz")]
-
-
-def _noted(prefix: StrPath, key: str) -> list[str]:
-    path = Path(f"{prefix}.json")
-    notes = read_json(path) if path.is_file() else None
-    items = notes.get(key, []) if isinstance(notes, dict) else []
-    if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
-        raise InputError(f'{path}: "{key}" must be a list of strings.')
-    return items

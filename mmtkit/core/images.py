@@ -40,6 +40,8 @@ class ImageList:
 
     Leading folders that the whole list shares, and `known` lacks, are dropped. A list that was
     joined from several has the shared `folders` of each. `names` is read more than once.
+
+    A store that knows its images' folder `keeps_folders`: test/1 is then never taken for train/1.
     """
 
     def __init__(
@@ -49,6 +51,8 @@ class ImageList:
         list_name: str,
         folders: Iterable[str] = (),
     ) -> None:
+        if isinstance(known, str):
+            raise InputError(f"Look for images in a store or a PictureFolder, not in {known!r}.")
         self._known, self._list_name = known, list_name
 
         def fits(folder: str, cut: int) -> bool:
@@ -59,6 +63,7 @@ class ImageList:
         self._cuts = {}
         for folder in sorted(folders, key=len, reverse=True) or [shared_folder(names)]:
             cuts = [0, *(slash.end() for slash in re.finditer("/", folder))]
+            cuts = cuts[:-1] if getattr(known, "keeps_folders", False) else cuts
             self._cuts[folder] = next((cut for cut in cuts if fits(folder, cut)), 0)
 
     def id_of(self, name: str) -> str:

@@ -5,14 +5,14 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from mmtkit.core.errors import InputError
-from mmtkit.core.outputs import StrPath, atomic_path
+from mmtkit.core.outputs import StrPath, open_output
 from mmtkit.core.text import is_blank
 
 MAX_LINE_BYTES = 50_000
@@ -57,18 +57,10 @@ def _decode(raw: bytes, name: str, number: int) -> str:
 
 def write_lines(path: StrPath, lines: Iterable[str]) -> None:
     """Write one line for each item, gzipped for `.gz`. A file appears whole or not at all."""
-    with ExitStack() as stack:
-        file: IO[bytes] | gzip.GzipFile
-        if path in ("-", "/dev/stdout"):
-            file = sys.stdout.buffer
-        elif Path(path).exists() and not Path(path).is_file():  # a pipe or device has no rename
-            file = stack.enter_context(Path(path).open("wb"))
-        else:
-            file = stack.enter_context(stack.enter_context(atomic_path(path)).open("wb"))
-            if str(path).lower().endswith(".gz"):
-                file = stack.enter_context(gzip.GzipFile("", "wb", fileobj=file, mtime=0))
-        file.writelines(map(encode_line, lines))
-        file.flush()
+    with open_output(path) as file:
+        zipped = str(path).lower().endswith(".gz")
+        with gzip.GzipFile("", "wb", fileobj=file, mtime=0) if zipped else nullcontext(file) as out:
+            out.writelines(map(encode_line, lines))
 
 
 def encode_line(line: str) -> bytes:

@@ -1,5 +1,6 @@
 """The JSON files that describe saved folders and results."""
 
+import gzip
 import hashlib
 import json
 from importlib.metadata import version
@@ -25,8 +26,11 @@ def write_json(path: StrPath, content: Any) -> None:
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
+        with (gzip.open if path.suffix == ".gz" else open)(
+            path, "rt", encoding="utf-8-sig"
+        ) as file:
+            return json.load(file)
+    except (ValueError, EOFError, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is not valid UTF-8 JSON: {error}.") from error
 
 

@@ -3,10 +3,12 @@
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from glob import escape
 from pathlib import Path
+from typing import IO
 
 from filelock import FileLock, Timeout
 
@@ -15,6 +17,7 @@ from mmtkit.core.errors import InputError, MmtkitError
 StrPath = str | os.PathLike[str]
 
 _PARTIAL = ".partial"
+_STANDARD_OUTPUT = ("-", "/dev/stdout")
 
 
 def remove(path: Path) -> None:
@@ -25,9 +28,9 @@ def remove(path: Path) -> None:
 
 
 @contextmanager
-def atomic_path(path: StrPath) -> Iterator[Path]:
+def atomic_path(path: StrPath, *, through_link: bool = True) -> Iterator[Path]:
     """Yield a temporary path, to be made a file or folder. On success it becomes `path`."""
-    target = Path(path).resolve()
+    target = Path(path).resolve() if through_link else Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     temporary = target.with_name(f".{target.name}.{secrets.token_hex(4)}{_PARTIAL}")
     try:
@@ -43,6 +46,23 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
         raise
     finally:
         remove(temporary)
+
+
+def _is_stream(path: StrPath) -> bool:
+    """Standard output, a pipe or a device: none can be renamed to."""
+    return path in _STANDARD_OUTPUT or (Path(path).exists() and not Path(path).is_file())
+
+
+@contextmanager
+def open_output(path: StrPath) -> Iterator[IO[bytes]]:
+    """A file appears whole or not at all."""
+    if path in _STANDARD_OUTPUT:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    place = nullcontext(Path(path)) if _is_stream(path) else atomic_path(path)
+    with place as written, written.open("wb") as file:
+        yield file
 
 
 def check_output(path: StrPath, *, force: bool = False, inputs: Iterable[StrPath] = ()) -> None:
@@ -91,11 +111,10 @@ def claim_name(path: StrPath) -> Iterator[None]:
 @contextmanager
 def claim_file(path: StrPath, *, force: bool, inputs: Iterable[StrPath] = ()) -> Iterator[None]:
     """`check_output`, and keep other processes from the file until the block ends."""
-    target = Path(path)
-    writes_in_place = target.exists() and not target.is_file()  # a pipe or a device
-    with nullcontext() if writes_in_place else claim_name(path):
-        check_output(path, force=force, inputs=inputs)
-        remove_partials(target)
+    with nullcontext() if _is_stream(path) else claim_name(path):
+        if path not in _STANDARD_OUTPUT:
+            check_output(path, force=force, inputs=inputs)
+            remove_partials(Path(path))
         yield
 
 

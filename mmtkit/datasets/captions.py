@@ -2,12 +2,13 @@
 
 import zlib
 from collections.abc import Container, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from urllib.parse import unquote
 
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
-from mmtkit.core.images import ImageList, image_id
+from mmtkit.core.images import ImageList
 from mmtkit.core.lines import read_lines
 from mmtkit.core.manifests import read_json
 from mmtkit.core.outputs import StrPath
@@ -18,6 +19,7 @@ from mmtkit.datasets.dropped import Dropped
 NAME_FIELDS = (
     "{name} is the URL's file name, {row} counts from 0, {line} from 1, {crc} is the URL's CRC-32"
 )
+COCO_FIELDS = "{name} is the file_name, and {id} the number that feature files go by"
 
 
 def read_conceptual(
@@ -27,16 +29,13 @@ def read_conceptual(
 
     `names` says what the downloader called each picture, such as `{row:08d}`.
     """
-    captions, ids, dropped = [], [], Dropped()
+    captions, ids, dropped, listed = [], [], Dropped(), ImageList([], pictures, str(tsv))
     links: dict[str, int | None] = {}  # each picture's URL, hashed; None if it has several
     for row, (number, caption, link) in enumerate(track(_tsv_rows(tsv), "Reading")):
         file = unquote(link.partition("?")[0].rpartition("/")[2]) if _is_url(link) else link
-        try:
-            name = names.format(name=file, row=row, line=row + 1, crc=zlib.crc32(link.encode()))
-        except (LookupError, ValueError, AttributeError, TypeError) as error:
-            raise InputError(f"Cannot name pictures by {names!r}. {NAME_FIELDS}.") from error
-        id_ = image_id(name)
-        if id_ not in pictures:
+        crc = zlib.crc32(link.encode())
+        name = _named(names, NAME_FIELDS, name=file, row=row, line=row + 1, crc=crc)
+        if (id_ := listed.id_of(name)) not in pictures:
             dropped.add("whose picture is not there", f"line {number}, {name!r}")
             continue
         if links.setdefault(id_, hash(link)) != hash(link):
@@ -50,29 +49,43 @@ def read_conceptual(
         if links[id_] is None:
             dropped.add("whose picture could be that of another URL", repr(id_))
     dropped.report(tsv)
-    corpus = Corpus.from_columns({lang: captions}, ids)
+    corpus = Corpus.from_columns({lang: captions}, ids, files=[tsv])
     if not (corpus := corpus.subset(row for row, id_ in enumerate(ids) if links[id_] is not None)):
         raise InputError(
             f"No row of {tsv} has its picture in {pictures}. Give their names with --names: "
-            f"{NAME_FIELDS}."
+            f"{NAME_FIELDS}. A file counts as a picture by its extension, such as .jpg."
         )
     return corpus
 
 
+def _named(names: str, hint: str, **fields: object) -> str:
+    try:
+        return names.format(**fields)
+    except (LookupError, ValueError, AttributeError, TypeError) as error:
+        raise InputError(f"Cannot name pictures by {names!r}. {hint}.") from error
+
+
 def _tsv_rows(tsv: StrPath) -> Iterator[tuple[int, str, str]]:
     """Each line's number, caption and link. The link may come first, and so may a header."""
-    link_first = False
-    for number, line in enumerate(read_lines(tsv), 1):
-        if is_blank(line):
-            continue
-        fields = [field.strip() for field in line.split("\t")]
+    rows = (
+        (number, [field.strip() for field in line.split("\t")])
+        for number, line in enumerate(read_lines(tsv), 1)
+        if not is_blank(line)
+    )
+    start = list(islice(rows, 2))
+    if start and not any(map(_is_url, start[0][1])):
+        titles = {"caption", "text", "url"} & {field.lower() for field in start[0][1]}
+        start = start[1:] if titles or any(map(_is_url, start[-1][1])) else start
+    link_first = bool(start) and _is_url(start[0][1][0])
+    for number, fields in chain(start, rows):
         if len(fields) < 2:
             raise InputError(f"{tsv}:{number}: not a caption and a URL, with a tab between.")
-        if number == 1 and {"url", "caption"} & {field.lower() for field in fields}:
-            continue
-        link_first = link_first or (_is_url(fields[0]) and not _is_url(fields[-1]))
-        link = fields.pop(0 if link_first else -1)
-        yield number, " ".join(words(" ".join(fields))), link
+        if link_first:
+            caption, link = fields[1], fields[0]
+        else:  # a caption may hold a tab, and labels may follow the link
+            place = next((n for n in range(1, len(fields)) if _is_url(fields[n])), 1)
+            caption, link = " ".join(fields[:place]), fields[place]
+        yield number, " ".join(words(caption)), link
 
 
 def _is_url(text: str) -> bool:
@@ -80,12 +93,20 @@ def _is_url(text: str) -> bool:
 
 
 def read_coco(
-    path: StrPath, pictures: Container[str], *, lang: str = "en", skip_missing: bool = False
+    path: StrPath,
+    pictures: Container[str],
+    *,
+    lang: str = "en",
+    names: str = "{name}",
+    skip_missing: bool = False,
 ) -> Corpus:
-    """Every caption, with those of an image on consecutive rows."""
+    """Every caption, with those of an image on consecutive rows. `names` may be `{id}`."""
     content = read_json(Path(path))
     try:
-        files = {image["id"]: str(image["file_name"]) for image in content["images"]}
+        files = {
+            image["id"]: _named(names, COCO_FIELDS, name=image["file_name"], id=image["id"])
+            for image in content["images"]
+        }
         by_image: dict[object, list[str]] = {key: [] for key in files}
         for annotation in content["annotations"]:
             by_image[annotation["image_id"]].append(" ".join(words(annotation["caption"])))
@@ -112,4 +133,4 @@ def read_coco(
     dropped.report(path)
     if not ids:
         raise InputError(f"No caption of {path} has its picture in {pictures}.")
-    return Corpus.from_columns({lang: captions}, ids)
+    return Corpus.from_columns({lang: captions}, ids, files=[path])

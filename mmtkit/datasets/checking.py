@@ -1,7 +1,5 @@
 """`check_corpus`: what is in a corpus, and what looks wrong."""
 
-import glob
-import re
 from array import array
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,17 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mmtkit.core.corpus import IMAGES, Corpus, corpus_files
+from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import image_id
 from mmtkit.core.lines import check_lists, read_lines
 from mmtkit.core.outputs import StrPath
+from mmtkit.core.prefixes import corpus_files, languages_of
 from mmtkit.core.progress import track
 from mmtkit.core.text import words
 from mmtkit.datasets import alignment
 
-_LANGUAGE = re.compile(r"\.([a-zA-Z]{2,3}(?:[-_][a-zA-Z]{2,4})?)(?:\.gz)?")
-_NOT_LANGUAGES = {"gz", "txt", "tsv", "csv", "npy", "npz", "pth", "pkl", "zip", "log", "bak", "out"}
 SLIPS_SHOWN = 3
 
 
@@ -75,10 +72,12 @@ def check_corpus(
     """
     check_lists(languages=languages)
     check_lists(against=against)
-    languages = list(languages or _languages_of(prefix))
+    languages = list(languages or languages_of(prefix))
     columns = _read(prefix, languages)
     rows = max(column.filled for column in columns.values())
     found = Checkup({name: column.figures(rows) for name, column in columns.items()}, rows)
+    if not languages:
+        found.warnings.append("No text was found. Name its files' endings with --lang.")
     if not rows:
         found.faults.append(f"{prefix} is empty.")
     try:
@@ -104,12 +103,6 @@ def check_corpus(
     for other in against:
         _overlap(found, prefix, columns, other)
     return found
-
-
-def _languages_of(prefix: StrPath) -> list[str]:
-    ends = (name[len(str(prefix)) :] for name in glob.glob(glob.escape(str(prefix)) + ".*"))  # noqa: PTH207
-    found = {match[1] for end in ends if (match := _LANGUAGE.fullmatch(end))}
-    return sorted(found - _NOT_LANGUAGES)
 
 
 def _read(prefix: StrPath, languages: Sequence[str]) -> dict[str, _Column]:
@@ -172,6 +165,8 @@ def _overlap(found: Checkup, prefix: StrPath, columns: dict[str, _Column], other
     }
     if IMAGES in columns and IMAGES in theirs:
         shared[IMAGES] = Corpus.read(prefix).shares_images(Corpus.read(other))
+    if not shared:
+        raise InputError(f"{prefix} and {other} have no column in common to compare.")
     found.overlap[str(other)] = {name: int(rows.sum()) for name, rows in shared.items()}
     for name, rows in shared.items():
         if rows.any():

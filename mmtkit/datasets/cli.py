@@ -18,14 +18,14 @@ from mmtkit.core.commands import (
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import MmtkitError
 from mmtkit.core.manifests import to_json
-from mmtkit.core.outputs import check_output
 from mmtkit.datasets import multi30k
-from mmtkit.datasets.captions import NAME_FIELDS
+from mmtkit.datasets.captions import COCO_FIELDS, NAME_FIELDS
 from mmtkit.datasets.entities import Captions
 from mmtkit.datasets.scenes import SPLITS
 
 caption_options = option_group(
-    click.option("--image-dir", required=True, metavar="DIR", help="The pictures."),
+    click.option("--image-dir", metavar="DIR", help="The pictures; or else give --features."),
+    features_option,
     click.option("--lang", default="en", show_default=True, help="Of the captions."),
     click.option("-o", "--output", required=True, metavar="PREFIX"),
     force_option,
@@ -105,6 +105,9 @@ def conceptual(**options: Any) -> None:
 
 @main.command()
 @click.argument("path", metavar="JSON")
+@click.option(
+    "--names", default="{name}", show_default=True, help=f"The pictures' names. {COCO_FIELDS}."
+)
 @click.option("--skip-missing", is_flag=True, help="Drop the captions whose picture is not there.")
 @caption_options
 def coco(**options: Any) -> None:
@@ -117,11 +120,19 @@ def coco(**options: Any) -> None:
 
 
 def _write_captions(
-    read: Any, path: str, image_dir: str, output: str, force: bool, as_json: bool, **options: Any
+    read: Any,
+    path: str,
+    image_dir: str | None,
+    stores: Sequence[str],
+    output: str,
+    force: bool,
+    as_json: bool,
+    **options: Any,
 ) -> None:
-    for column in (options["lang"], IMAGES, "json"):
-        check_output(f"{output}.{column}", force=force, inputs=[path])
-    corpus = read(path, features.PictureFolder(image_dir), **options)
+    if bool(image_dir) == bool(stores):
+        raise click.UsageError("Give either --image-dir or --features.")
+    pictures = features.PictureFolder(image_dir) if image_dir else features.open_store(*stores)
+    corpus = read(path, pictures, **options)
     corpus.write(output, made_by={"converted": path, **options}, force=force)
     _list({output: Corpus.read(output, corpus.languages)}, as_json)
 

@@ -10,7 +10,7 @@ import Levenshtein
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.images import image_id
-from mmtkit.core.lines import read_lines
+from mmtkit.core.lines import count_lines, read_lines
 from mmtkit.core.outputs import StrPath, claim_folder
 from mmtkit.core.progress import track
 from mmtkit.core.text import is_blank, words
@@ -87,7 +87,9 @@ def _convert(prefix: Path, english: Path, japanese: Path, captions: Captions) ->
             if any(map(is_blank, pairs[line])):
                 dropped.add("with a blank side", f"{paths[1]}:{line + 1}")
             elif "/EN#" in "".join(pairs[line]):
-                dropped.add("with broken markup", f"{paths[1]}:{line + 1}")
+                dropped.add(
+                    "whose markup is broken, or not the English line's", f"{paths[1]}:{line + 1}"
+                )
             else:
                 rows.append((*pairs[line], name))
     if longest <= _VERSION_1_LINES and not captions.startswith("first"):
@@ -105,17 +107,25 @@ def _convert(prefix: Path, english: Path, japanese: Path, captions: Captions) ->
 def _read_pairs(english: Path, japanese: Path) -> tuple[list[tuple[str, str]], int]:
     """An image's captions beside their translations, and how many lines the Japanese has."""
     sources, targets = list(read_lines(english)), list(read_lines(japanese))
+    if count_lines(targets).filled > len(sources):
+        raise InputError(f"{japanese} has {len(targets)} lines, and {english} has {len(sources)}.")
     pairs = []
     for row, source in enumerate(sources):
         target = targets[row] if row < len(targets) else ""
         chains = [phrase[2] for phrase in _PHRASE.finditer(source)]
-        foreign = {phrase[2] for phrase in _PHRASE.finditer(target)} - set(chains)
-        if foreign and _VERSION_1_LINES < len(targets) < len(sources):
+        own = {phrase[2] for phrase in _PHRASE.finditer(target)}
+        if own - set(chains) and _VERSION_1_LINES < len(targets) < len(sources):
             raise InputError(
                 f"{japanese}:{row + 1} does not translate {english}:{row + 1}. "
                 "Its blank lines must stay, since they keep the others in place."
             )
-        pairs.append((without_markup(source, chains), without_markup(target, chains)))
+        unrelated = own and own.isdisjoint(chains)  # it keeps its markup, and so is dropped
+        pairs.append(
+            (
+                without_markup(source, chains),
+                target if unrelated else without_markup(target, chains),
+            )
+        )
     return pairs, len(targets)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import pooch
+import requests
 
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError, MmtkitError, unknown_name
@@ -52,6 +53,8 @@ def download_multi30k(
     for kind, given, known in [("corpus", corpora, CORPORA), ("language", languages, LANGUAGES)]:
         if strays := set(given) - set(known):
             raise unknown_name(kind, min(strays), known)
+    if not url.startswith(("http://", "https://")):
+        raise InputError(f"The URL {url!r} must start with https:// or http://.")
     folder = Path(out)
     server = pooch.create(folder / "upstream", url.rstrip("/") + "/", retry_if_failed=1)
     server.load_registry(REGISTRY)
@@ -82,8 +85,6 @@ def _plan(
 
 
 def _fetch(server: pooch.Pooch, name: str) -> None:
-    import requests
-
     try:
         server.fetch(name)
     except requests.RequestException as error:

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mmtkit.core.corpus import IMAGES, Corpus, corpus_files
+from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.lines import read_lines
 from mmtkit.core.manifests import read_json
 from mmtkit.core.outputs import already_exists
+from mmtkit.core.prefixes import column_paths
 
 
 def write_corpora(
@@ -16,7 +17,7 @@ def write_corpora(
     """Nothing is written if any file would change, unless `force`. Gives the written corpora."""
     for name, corpus in corpora.items():
         for column in [] if force else [*corpus.languages, IMAGES, "json"]:
-            for path in corpus_files(folder / name, [column]):
+            for path in filter(Path.exists, column_paths(folder / name, column)):
                 if column == "json":
                     same = read_json(path) == {"protected_tokens": [], "made_by": made_by}
                 else:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.images import ImageList
 from mmtkit.core.lines import chunks, count_lines
-from mmtkit.core.outputs import StrPath, atomic_path, claim_file
+from mmtkit.core.outputs import StrPath, claim_file, open_output
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import FeatureStore
 from mmtkit.features.lists import Images, named_lists
@@ -35,7 +35,7 @@ def export_features(
     """
     if array not in get_args(Array):
         raise unknown_name("array", array, get_args(Array))
-    ((list_name, names),) = named_lists(images or []).items()
+    ((list_name, names),) = named_lists([] if images is None else images).items()
     listed = ImageList(names, store, list_name)
     ids = [listed.find(name, n) for n, name in enumerate(names[: count_lines(names).filled], 1)]
     if not ids:
@@ -54,8 +54,8 @@ def export_features(
             yield np.pad(values, widths, constant_values=array == "padding")
 
     inputs = [list_name, *getattr(store, "files", ())]
-    with claim_file(out, force=force, inputs=inputs), atomic_path(out) as temporary:
-        write_array(temporary, (len(ids), regions, *sample.shape[2:]), sample.dtype, blocks())
+    with claim_file(out, force=force, inputs=inputs), open_output(out) as file:
+        write_array(file, (len(ids), regions, *sample.shape[2:]), sample.dtype, blocks())
     if short and array != "padding":
         logger.warning(
             f"{short:,} images have fewer than {regions} regions, and are filled with zeros. "

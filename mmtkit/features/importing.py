@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from mmtkit.core.errors import InputError, unknown_name
-from mmtkit.core.images import ImageBatch, ImageList, Provenance, image_id, shared_folder
+from mmtkit.core.images import ImageBatch, Provenance, image_id, shared_folder
 from mmtkit.core.lines import count_lines, read_aligned
 from mmtkit.core.outputs import StrPath, already_exists
 from mmtkit.core.progress import track
-from mmtkit.core.text import is_blank
 from mmtkit.features.formats import FORMATS
 from mmtkit.features.formats.source import ImportOptions, Regions, Source
-from mmtkit.features.lists import Images, named_lists
+from mmtkit.features.lists import Images, listed_ids, named_lists
 from mmtkit.features.store import Store, alike
 from mmtkit.features.writer import write_store
 
@@ -97,11 +96,8 @@ def _choose(
                 f"{path} has different features for the one image {id_!r}, in entries {first + 1} "
                 f"and {row + 1}. Give different pictures different names."
             )
-    chosen: dict[str, int] = {} if source.names is not None and lists else rows
-    for list_name, names in lists.items() if chosen is not rows else ():
-        listed = ImageList(names, rows, list_name)
-        ids = (listed.find(name, n) for n, name in enumerate(names, 1) if not is_blank(name))
-        chosen |= {id_: rows[id_] for id_ in ids}
+    chooses = source.names is not None and lists
+    chosen = {id_: rows[id_] for id_ in listed_ids(lists, rows)} if chooses else rows
     if not chosen:
         raise InputError(f"There is no image to import from {path}.")
     return chosen

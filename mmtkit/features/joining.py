@@ -38,6 +38,9 @@ class JoinedStore:
         for first, second in combinations(stores, 2):
             _check_same_kind(first, second)
         self.stores = tuple(stores)
+        self.keeps_folders = any(store.keeps_folders for store in stores)
+        for store in stores:
+            store.share_open_files(stores[0])
         made_by = [store.info.provenance for store in stores]
         self.info = replace(
             stores[0].info,
@@ -55,7 +58,10 @@ class JoinedStore:
         return JoinedStore, (self.stores,)
 
     def __str__(self) -> str:
-        return f"the stores {', '.join(str(store.folder) for store in self.stores)}"
+        return " or ".join(map(str, self.stores))
+
+    def __len__(self) -> int:
+        return self.info.images
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and self._holder(name) is not None

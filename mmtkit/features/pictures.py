@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from mmtkit.core.errors import InputError
-from mmtkit.core.images import IMAGE_EXTENSIONS, ImageList, image_id
+from mmtkit.core.images import IMAGE_EXTENSIONS, image_id
 from mmtkit.core.outputs import StrPath
-from mmtkit.core.text import is_blank
+from mmtkit.features.lists import listed_ids
 
 Fit = Literal["crop", "squeeze", "pad"]
 
@@ -62,11 +62,7 @@ class PictureFolder:
 
     def select(self, lists: dict[str, list[str]] | None) -> list[str]:
         """The ids that the named `lists` give, each once; without lists, all."""
-        ids = sorted(self._files) if lists is None else []
-        for list_name, names in (lists or {}).items():
-            images = ImageList(names, self, list_name)
-            ids += [images.find(name, n) for n, name in enumerate(names, 1) if not is_blank(name)]
-        if not (selected := list(dict.fromkeys(ids))):
+        if not (selected := sorted(self._files) if lists is None else listed_ids(lists, self)):
             where = " or ".join(lists) if lists else self
             raise InputError(f"No picture in {where}. Extensions: {', '.join(IMAGE_EXTENSIONS)}.")
         for id_ in selected:

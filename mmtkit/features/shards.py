@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,18 +24,18 @@ def write_shard(path: Path, ids: Sequence[str], arrays: Mapping[str, NDArray]) -
         folder.mkdir()
         write_lines(folder / "ids.txt", ids)
         for name, array in arrays.items():
-            write_array(folder / f"{name}.npy", array.shape, array.dtype, [array])
+            with (folder / f"{name}.npy").open("wb") as file:
+                write_array(file, array.shape, array.dtype, [array])
 
 
 def write_array(
-    path: Path, shape: tuple[int, ...], dtype: np.dtype, blocks: Iterable[NDArray]
+    file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype, blocks: Iterable[NDArray]
 ) -> None:
     """A `.npy` file from blocks of rows. Unlike `np.save`, it reports a full disk as such."""
-    with path.open("wb") as file:
-        header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(file, header)
-        for block in blocks:
-            file.write(np.ascontiguousarray(block, dtype).data)
+    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    for block in blocks:
+        file.write(np.ascontiguousarray(block, dtype).data)
 
 
 def read_ids(shard: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """Reading a feature store."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -29,7 +30,7 @@ def is_store(folder: Path) -> bool:
 def alike(first: NDArray, second: NDArray) -> bool:
     """Whether two sets of features are those of one picture, but for rounding."""
     a, b = first.astype(np.float64), second.astype(np.float64)
-    return a.shape == b.shape and bool(np.linalg.norm(a - b) <= 0.05 * np.linalg.norm(a))
+    return a.shape == b.shape and bool(np.linalg.norm(a - b) <= 0.05 * np.linalg.norm(a - a.mean()))
 
 
 class Store:
@@ -51,6 +52,7 @@ class Store:
         )
         self.arrays: list[str] = manifest["arrays"]
         self._shared: str = manifest.get("folder", "")  # that all had, in an imported list
+        self.keeps_folders = bool(self._shared)
         self._shards = [shard_path(self.folder, number) for number in range(manifest["shards"])]
         self._rows: dict[str, int] = {}
         first_rows = []
@@ -69,7 +71,7 @@ class Store:
         return Store, (self.folder,)
 
     def __str__(self) -> str:
-        return f"the store {self.folder}"
+        return f"the store {self.folder}" + f", of the folder {self._shared}" * self.keeps_folders
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -79,6 +81,10 @@ class Store:
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and self._row(name) is not None
+
+    def share_open_files(self, other: "Store") -> None:
+        """The limit on open files is the process's, and not each store's."""
+        self._mapped = other._mapped
 
     def full_ids(self) -> Iterator[str]:
         """With the folder that they were imported under."""
@@ -104,7 +110,10 @@ class Store:
     def _row(self, name: str) -> int | None:
         if name not in self._rows:
             name = image_id(name)
-        return self._rows.get(name, self._rows.get(name.removeprefix(self._shared)))
+        if self._shared and name not in self._rows:  # it may have that folder, or the end of it
+            ends = (self._shared[m.start() :] for m in re.finditer("(?<![^/]).", self._shared))
+            name = name.removeprefix(next(filter(name.startswith, ends), ""))
+        return self._rows.get(name)
 
     def _locate(self, name: str) -> tuple[Path, slice]:
         if (row := self._row(name)) is None:

@@ -11,9 +11,10 @@ from mmtkit.analysis.reporting.findings import SizeCurves
 from mmtkit.analysis.reporting.tables import Table
 from mmtkit.analysis.significance import SystemResult
 from mmtkit.analysis.subwords import SubwordStudy
-from mmtkit.core.corpus import IMAGES, corpus_files
+from mmtkit.core.corpus import IMAGES
 from mmtkit.core.manifests import package_versions, write_json
 from mmtkit.core.outputs import atomic_path
+from mmtkit.core.prefixes import corpus_files
 from mmtkit.models.training.log import LOG
 from mmtkit.studies.evaluation import Evaluation, Run
 from mmtkit.studies.runner import Step

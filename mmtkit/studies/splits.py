@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mmtkit.core.corpus import IMAGES, Corpus, corpus_files
+from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import image_id, shared_folder
 from mmtkit.core.manifests import digest
+from mmtkit.core.prefixes import corpus_files
 from mmtkit.studies.training import Workshop
 
 

@@ -10,9 +10,10 @@ from typing import Any, Literal
 import torch
 
 from mmtkit import features, models
-from mmtkit.core.corpus import IMAGES, Corpus, corpus_files
+from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.hardware import choose_device
+from mmtkit.core.prefixes import corpus_files
 from mmtkit.core.settings import flatten
 from mmtkit.features.extractors import check_extractor_name
 from mmtkit.features.pictures import PictureFolder

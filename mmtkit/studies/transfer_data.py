@@ -11,8 +11,9 @@ import numpy as np
 
 from mmtkit import augment
 from mmtkit.core import Corpus, InputError, words
-from mmtkit.core.corpus import IMAGES, corpus_files
+from mmtkit.core.corpus import IMAGES
 from mmtkit.core.lines import encode_line
+from mmtkit.core.prefixes import corpus_files
 from mmtkit.models.training.preparation import LEARNED_BPE, default_steps, filled_rows
 from mmtkit.studies.config import blamed_on
 from mmtkit.studies.training import Workshop

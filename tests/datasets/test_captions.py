@@ -27,7 +27,7 @@ def rows(tmp_path, lang="en"):
 
 
 @pytest.mark.parametrize("link_first", [False, True])
-@pytest.mark.parametrize("header", [[], [("caption", "url")]])
+@pytest.mark.parametrize("header", [[], [("alt_text", "image_url")]])
 @pytest.mark.parametrize(
     ("names", "ids"),
     [
@@ -45,7 +45,7 @@ def test_each_caption_gets_its_own_picture(tmp_path, names, ids, header, link_fi
 
 def test_a_picture_that_two_urls_could_be_is_not_guessed(tmp_path):
     more = [("a ship", "https://c.example/boat.png"), ("signs again", ROWS[0][1])]
-    write(tmp_path / "input", map("\t".join, ROWS + more))
+    write(tmp_path / "input", ["\t".join([*row, "label,label"]) for row in ROWS + more])
     result = invoke(*convert(tmp_path, "conceptual", ["shop 1.jpg", "boat.png"]))
     assert [id_ for _, id_ in rows(tmp_path)] == ["shop 1"] * 2
     assert "dropped 2 whose picture could be that of another URL" in result.stderr
@@ -73,6 +73,10 @@ def test_coco_captions_are_grouped_by_image_on_one_line_each(tmp_path):
         ("ねこ", "COCO_0004"),
     ]
     assert "already exists" in refusal(*command, "--skip-missing")
+    other = convert(tmp_path, "coco", ["4.jpg", "5.jpg", "9.jpg"], "--names", "{id}", "--force")
+    assert "out.ja goes with it" in refusal(*other)
+    invoke(*other, "--lang", "ja")
+    assert [id_ for _, id_ in rows(tmp_path, "ja")] == list("9445")
     (tmp_path / "input").write_text(
         json.dumps({"images": images, "annotations": [{"image_id": 4}]})
     )

@@ -63,9 +63,11 @@ def test_a_blank_line_goes_from_both_sides_and_a_deleted_one_is_noticed(folder):
     result = invoke(*command(folder, "--captions", "all"))
     assert animals(folder, "train")[5:] == ["2dog", "2horse"]
     assert f"dropped 2 with a blank side; the first is {path}:2" in result.stderr
-    assert "dropped 1 with broken markup" in result.stderr
+    assert "dropped 1 whose markup is broken" in result.stderr
     write(path, [lines[0], lines[2].replace("#7", "#9"), lines[3]])
     assert "2.txt:2 does not translate" in refusal(*command(folder, "--force"))
+    write(path, ["", *lines])
+    assert "2.txt has 6 lines" in refusal(*command(folder, "--force"))
 
 
 def test_version_1_serves_only_the_first_captions(folder):

@@ -14,7 +14,7 @@ from PIL import Image
 from mmtkit import features
 from mmtkit.core import InputError, read_lines
 from mmtkit.features import writer
-from tests.support import refusal, run, run_json, write
+from tests.support import invoke, refusal, run, run_json, write
 
 NAMES = ["10.jpg", "7.jpg", "33.jpg"]
 PIXEL_BOXES = np.array([[10, 20, 110, 45], [0, 5, 200, 50]], np.float32)  # in 200 by 50
@@ -260,8 +260,10 @@ def test_a_foreign_object_is_refused_without_running_it(tmp_path, names, format)
         (counting(3, 2), ["a.jpg#1", "b", "a.jpg#2"], [], "the one image 'a', in entries 1 and 3"),
         (counting(3, 2) * 1e5, NAMES, [], "'10' has no region, or values not finite"),
         (counting(3, 2, 2, 5), NAMES, [], "--layout"),
-        (counting(3, 64, 4), NAMES, [], "--layout"),
-        (counting(3), NAMES, [], "has the shape (3,)"),
+        (counting(3, 3, 2, 64), NAMES, [], "--layout"),
+        (counting(3, 64, 1), NAMES, [], "--layout"),
+        (counting(3, 64, 5), NAMES, [], "--layout"),
+        (counting(3), NAMES, [], "has the shape ()"),
         (np.array([["x"]] * 3), NAMES, [], "does not hold numbers"),
         (counting(3, 2), NAMES, ["--boxes", "xyxy"], "--boxes means nothing"),
     ],
@@ -319,6 +321,8 @@ def test_export_skips_no_line_and_replaces_nothing(tmp_path, scenes):
     features.export_features(scenes.store, names, out=tmp_path / "a.npy")
     with pytest.raises(InputError, match="already exists"):
         features.export_features(scenes.store, names, out=tmp_path / "a.npy")
+    export = ["features", "export", scenes.store.folder, "--images", "-", "-o", "-"]
+    assert invoke(*export, stdin="\n".join(names)).stdout_bytes == (tmp_path / "a.npy").read_bytes()
     own = scenes.store.folder / "shard-00000/features.npy"
     with pytest.raises(InputError, match="both an input and the output"):
         features.export_features(scenes.store, names, out=own, force=True)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -27,13 +29,13 @@ def test_parts_of_an_extraction_serve_a_model_as_the_whole_does(scenes, scene_mo
 
 
 def test_a_batch_takes_each_image_from_its_own_store(tmp_path):
-    one = store_of(tmp_path / "one", ["a", "b"], [[[1, 2]], [[3, 4]]])
-    two = store_of(tmp_path / "two", ["c"], [[[5, 6], [7, 8]]])
+    one = store_of(tmp_path / "one", ["a", "b"], [[[1], [2]], [[3], [4]]])
+    two = store_of(tmp_path / "two", ["c"], [[[5], [6], [7]]])
     joined = features.open_store(one, two, one)
     assert isinstance(joined, FeatureStore)
-    assert (joined.info.images, joined.info.regions) == (3, 2)
+    assert (joined.info.images, joined.info.regions) == (3, 3)
     batch = joined.batch(["b", "c", "a"])
-    assert batch.features[~batch.padding].tolist() == [[3, 4], [5, 6], [7, 8], [1, 2]]
+    assert batch.features[~batch.padding, 0].tolist() == [3, 4, 5, 6, 7, 1, 2]
     assert batch.padding.sum(1).tolist() == [1, 0, 1]
 
 
@@ -44,6 +46,16 @@ def test_one_name_in_two_stores_must_be_one_picture(tmp_path):
     assert joined.batch(["vol2/001", "vol1/001", "002"]).features[:, 0, 0].tolist() == [9, 1, 3]
     with pytest.raises(InputError, match="different features for the one image '001'"):
         joined.batch(["001"])
+    with pytest.raises(InputError, match=r"no image 'vol2/001' in .*of the folder vol1/"):
+        features.export_features(features.Store(one), ["vol2/001"], out=tmp_path / "a.npy")
+
+
+def test_many_stores_share_the_limit_on_open_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(features.store, "_MAX_OPEN_FILES", 3)
+    joined = features.open_store(*(store_of(tmp_path / n, [n], [[1, 2]]) for n in "abcdef"))
+    before = len(list(Path("/dev/fd").iterdir()))
+    joined.batch(list("abcdef"))
+    assert len(list(Path("/dev/fd").iterdir())) <= before + 3
 
 
 def test_stores_of_different_or_unnamed_kinds_are_not_joined(tmp_path):

@@ -19,6 +19,6 @@ FORMATS = {
     "hdf5": Format(open_hdf5, ("layout", "rows", "dataset")),
     "bottom-up-tsv": Format(open_tsv, ("boxes",)),
     "vtlm": Format(open_vtlm, ("boxes", "image_dir", "labels")),
-    "npz-folder": Format(open_npz_folder, ("boxes", "image_dir")),
+    "npz-folder": Format(open_npz_folder, ("layout", "boxes", "image_dir")),
     "pth": Format(open_pth, ("layout", "rows")),
 }

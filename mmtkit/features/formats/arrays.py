@@ -41,7 +41,7 @@ def open_hdf5(path: Path, options: ImportOptions) -> Source:
     array = file[name]
     if name == _LOCAL and array.ndim == 2 and array.shape[1] % _LOCAL_SIDE**2 == 0:
         layout, dim = options.layout or "whc", array.shape[1] // _LOCAL_SIDE**2
-        cell = [dim if axis == "c" else _LOCAL_SIDE for axis in layout]
+        cell = [{"c": dim, "r": _LOCAL_SIDE**2}.get(axis, _LOCAL_SIDE) for axis in layout]
         return _by_rows(path, (len(array), *cell), lambda row: array[row].reshape(cell), layout)
     return _by_rows(path, array.shape, array.__getitem__, options.layout)
 
@@ -88,30 +88,35 @@ def _load_tensor(path: Path) -> Any:
 def _by_rows(
     path: Path, shape: tuple[int, ...], row_of: Callable[[int], NDArray], layout: Layout | None
 ) -> Source:
-    shape = tuple(shape)
-    axes = layout or _usual_layout(shape[1:])
-    if axes is None or len(axes) != len(shape) - 1:
-        raise InputError(
-            f"{path} has the shape {shape}. After the images, say which axes it has with --layout: "
-            "chw, hwc or whc for a grid, rc or cr for regions (c is for channels)."
-        )
+    axes = checked_layout(f"A row of {path}", tuple(shape[1:]), layout, grid="chw")
     return Source(shape[0], lambda row: arranged(np.asarray(row_of(row)), axes))
 
 
-def _usual_layout(shape: tuple[int, ...]) -> str | None:
-    """None where the sizes speak against it."""
-    if len(shape) == 2:
-        grid_last = shape[0] > shape[1] > 1 and math.isqrt(shape[1]) ** 2 == shape[1]
-        return None if grid_last and shape[0] % 64 == 0 else "rc"
-    if len(shape) == 3:
-        return None if shape[0] == shape[1] != shape[2] else "chw"
-    return "c"
+def checked_layout(name: str, shape: tuple[int, ...], layout: Layout | None, *, grid: str) -> str:
+    """One image's axes: those given, or else the usual ones if its sizes allow."""
+    axes = layout or {2: "rc", 3: grid}.get(len(shape), "c")
+    fits = len(axes) == len(shape)
+    if fits and layout is None and len(shape) > 1:
+        channels = shape[axes.index("c")]
+        opposite = shape[-1] if axes[0] == "c" else shape[0]
+        # Networks have channels by the 64, and grids are mostly square.
+        likelier = (opposite % 64 == 0 != channels % 64) or (
+            len(shape) == 3 and shape[1] == channels
+        )
+        fits = not (opposite > channels and likelier)
+    if not fits:
+        raise InputError(
+            f"{name} has the shape {shape}. Say which axes those are with --layout: "
+            "chw, hwc or whc for a grid, rc or cr for regions (c is for channels)."
+        )
+    return axes
 
 
 def arranged(values: NDArray, axes: str) -> Regions:
     """One image's values, whose axes are these letters, as regions. Cells come row by row."""
     if "r" in axes:
-        return Regions(values if axes == "rc" else values.T)
+        regions = values if axes == "rc" else values.T
+        return arranged(regions[0], "c") if len(regions) == 1 else Regions(regions)
     grid = values[None, None] if axes == "c" else values.transpose(*map(axes.index, "hwc"))
     height, width, dim = grid.shape
     return Regions(grid.reshape(-1, dim), cell_boxes(height, width), grid=f"{height}x{width}")

@@ -2,6 +2,8 @@
 
 import base64
 import codecs
+import logging
+import os
 import zipfile
 import zlib
 from functools import partial
@@ -14,10 +16,12 @@ from mmtkit.core.errors import InputError
 from mmtkit.core.images import image_id
 from mmtkit.core.lines import read_lines
 from mmtkit.core.text import is_blank
-from mmtkit.features.formats.arrays import arranged
+from mmtkit.features.formats.arrays import arranged, checked_layout
 from mmtkit.features.formats.pickles import read_arrays
 from mmtkit.features.formats.source import BoxOrder, ImportOptions, Regions, Source
 from mmtkit.features.pictures import PictureFolder
+
+logger = logging.getLogger(__name__)
 
 MAX_TSV_LINE_BYTES = 64 * 2**20
 
@@ -97,22 +101,29 @@ def open_npz_folder(path: Path, options: ImportOptions) -> Source:
     """`X_att`, with the boxes of `X_box_relative` or `X_box`; or `X_fc`, with one vector each."""
     if len(inside := list(path.glob("*_att"))) == 1:
         path = inside[0]
-    path = path.resolve()
+    path = Path(os.path.normpath(path.absolute()))  # a link to it keeps its own neighbours
     files, sizes = _files(path, ".npz", ".npy"), _Sizes(options)
     names, stem = [name[:-4] for name in files], path.name.removesuffix("_att")
     beside = (path.with_name(stem + end) for end in ("_box_relative", "_box"))
     box_folder = next(filter(Path.is_dir, beside), None) if options.boxes != "none" else None
 
     def read(row: int) -> Regions:
-        values = _load_numbers(path / files[row])
-        if values.ndim in (1, 3):
-            return arranged(values, "c" if values.ndim == 1 else "hwc")
+        values = _load_numbers(file := path / files[row])
+        axes = checked_layout(str(file), values.shape, options.layout, grid="hwc")
+        if "r" not in axes:
+            return arranged(values, axes)
+        values = values.T if axes == "cr" else values
         if box_folder is None:
             return Regions(values)
         boxes = _load_numbers(file := box_folder / f"{names[row]}.npy")
         size = sizes.of(names[row], boxes, file)
         return Regions(values, _our_boxes(boxes, options.boxes, size, file))
 
+    if options.boxes != "none" and read(0).boxes is None:
+        missing = f"There is no {stem}_box_relative or {stem}_box beside {path}"
+        if options.boxes or options.image_dir:
+            raise InputError(f"{missing}.")
+        logger.warning("%s, so the regions have no boxes.", missing)
     return Source(len(files), read, names)
 
 
