@@ -13,7 +13,7 @@ COMMANDS = {
     "models": ("mmtkit.models.cli:main", "Train models, translate, caption, and score pairs."),
     "augment": ("mmtkit.augment.cli:main", "Make synthetic training pairs."),
     "analysis": ("mmtkit.analysis.cli:main", "Score and compare translations; probe image use."),
-    "datasets": ("mmtkit.datasets.cli:main", "Make corpora."),
+    "datasets": ("mmtkit.datasets.cli:main", "Make corpora, and check them."),
     "study": ("mmtkit.studies.cli:main", "Run a whole experiment from one file."),
 }
 

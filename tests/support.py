@@ -6,11 +6,15 @@ import sys
 from pathlib import Path
 
 import click
+import pytest
+import torch
 from click.testing import CliRunner
 
 from mmtkit.cli import COMMANDS, main
 
 ROOT = Path(__file__).parent.parent
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 TINY = {
     "model.dim": 32,
@@ -83,6 +87,13 @@ def refusal(*arguments, stdin=None):
 def command(*arguments):
     """The argument list that runs mmtkit in a process of its own."""
     return [sys.executable, "-m", "mmtkit", *map(str, arguments)]
+
+
+def torchrun(*arguments):
+    """The argument list that runs mmtkit in two processes, which meet on loopback."""
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    launcher += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    return [sys.executable, *launcher, *command(*arguments)[1:]]
 
 
 def python(code, *arguments, **options):

@@ -19,6 +19,7 @@ from mmtkit.core.commands import (
 )
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.protocols import Captioner
+from mmtkit.core.team import torchrun_place
 
 logger = logging.getLogger(__name__)
 
@@ -69,6 +70,10 @@ class _Job:
     @classmethod
     def of(cls, data: str, src: str, tgt: str, output: str, **options: Any) -> "_Job":
         writing = {name: options.pop(name) for name in ("tag", "shard", "force")}
+        if torchrun_place()[1] > 1:
+            from mmtkit import models  # imports torch
+
+            writing["team"] = click.get_current_context().with_resource(models.torchrun_team())
         return cls(data, {"src": src, "tgt": tgt}, output, writing, options)
 
     def translator(self, folder: str) -> Any:

@@ -16,6 +16,7 @@ from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import class_path
 from mmtkit.core.prefixes import check_neighbours
 from mmtkit.core.progress import progress_bar
+from mmtkit.core.team import ALONE, Team
 from mmtkit.core.text import is_blank, words
 
 logger = logging.getLogger(__name__)
@@ -64,11 +65,13 @@ class Strategy(ABC):
         tag: str | None = None,
         shard: tuple[int, int] = (1, 1),
         force: bool = False,
+        team: Team = ALONE,
     ) -> Corpus:
         """The synthetic pairs: in memory, or streamed to the prefix `out`.
 
         The same call again takes up an interrupted `out`. `tag` starts each source, and stays
-        whole under any segmenter. `shard=(2, 8)` does the second eighth of the rows.
+        whole under any segmenter. `shard=(2, 8)` does the second eighth of the rows. The processes
+        of a `team` take turns at the blocks.
         """
         if tag is not None and words(tag) != [tag]:
             raise InputError(f"The tag {tag!r} is empty or holds a space.")
@@ -82,8 +85,11 @@ class Strategy(ABC):
         languages = [self.src, self.tgt]
         protected = [*corpus.protected, *filter(None, [tag])]
 
+        def blocks_after(done: int) -> Iterator[list[Row]]:
+            return self._blocks(corpus, min(stop, start + done * BLOCK), stop, tag, team)
+
         if out is None:
-            rows = [row for block in self._blocks(corpus, start, stop, tag) for row in block]
+            rows = [row for block in blocks_after(0) for row in block]
             sources, targets, images = map(list, zip(*rows, strict=True))
             texts = {self.src: sources, self.tgt: targets}
             return Corpus.from_columns(texts, images if corpus.has_images else None, protected)
@@ -98,30 +104,37 @@ class Strategy(ABC):
         parts = Parts(out, languages, made_by)
         # Two models of a class that cannot describe itself may be anything.
         known = all(hasattr(model, "describe") for model in self.models.values())
-        if known and parts.is_complete() and not force:
+        if team.rank:
+            for _ in blocks_after(team.share(0)):
+                pass
+        elif known and parts.is_complete() and not force:
             logger.info("%s is complete already.", out)
+            team.share(total)
             parts.discard()
         else:
             with parts.claimed(corpus.files, force=force, afresh=force and not known):
-                for block in self._blocks(corpus, start + parts.blocks * BLOCK, stop, tag):
+                for block in blocks_after(team.share(parts.blocks)):
                     parts.add(block)
                 parts.finish(has_images=corpus.has_images, protected=protected)
+        team.gather(None)
         return Corpus.read(out, languages)
 
     def _blocks(
-        self, corpus: Corpus, start: int, stop: int, tag: str | None
+        self, corpus: Corpus, start: int, stop: int, tag: str | None, team: Team
     ) -> Iterator[list[Row]]:
-        with progress_bar("Generating", max(0, stop - start)) as bar:
-            for block in chunks(islice(self.rows(corpus), start, stop), BLOCK):
-                done = self.complete(block)
-                check_lists(rows=block, completed=done)
-                yield [
-                    row._replace(source=f"{tag} {row.source}")
-                    if tag and not is_blank(row.source)
-                    else row
-                    for row in done
-                ]
-                bar.advance(len(block))
+        blocks = chunks(islice(self.rows(corpus), start, stop), BLOCK)
+        with progress_bar("Generating", stop - start, show=team.rank == 0) as bar:
+            for turn in chunks(blocks, team.size):
+                own = turn[team.rank] if team.rank < len(turn) else []
+                completed = team.gather(self.complete(own) if own else [])
+                for block, done in zip(turn, completed, strict=False):
+                    check_lists(rows=block, completed=done)
+                    yield [_tagged(row, tag) for row in done]
+                    bar.advance(len(block))
+
+
+def _tagged(row: Row, tag: str | None) -> Row:
+    return row._replace(source=f"{tag} {row.source}") if tag and not is_blank(row.source) else row
 
 
 def _describe(model: Any) -> Any:

@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Literal
 
 from mmtkit.core.errors import InputError
+from mmtkit.core.team import own_device
 
 Precision = Literal["auto", "float32", "bfloat16"]
 
 
 def choose_device(name: str, gpus: int) -> str:
     """Check a device name against the number of GPUs. `auto` takes one if there is one."""
+    name = own_device(name, gpus)
     if name == "auto":
         return "cuda" if gpus else "cpu"
     if name == "cpu":

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, get_args
 
 import click
@@ -11,12 +12,14 @@ from mmtkit.core.commands import Group, device_option, force_option, json_option
 from mmtkit.core.hardware import Precision
 from mmtkit.core.manifests import to_json
 from mmtkit.core.protocols import FeatureStore
+from mmtkit.core.team import torchrun_place
 from mmtkit.features.exporting import Array
 from mmtkit.features.extraction import DEFAULT_BATCH_SIZE
 from mmtkit.features.extractors import EXTRACTORS
 from mmtkit.features.formats import FORMATS
 from mmtkit.features.formats.source import BoxOrder, Layout
 from mmtkit.features.pictures import Fit
+from mmtkit.features.store import is_store
 
 
 @click.group(cls=Group)
@@ -46,6 +49,12 @@ def extract(as_json: bool, **options: Any) -> None:
     \b
     mmtkit features extract photos --extractor resnet50-avgpool -o store
     """
+    rank, size = torchrun_place()
+    if size > 1:
+        if options["shard"] != (1, 1) or is_store(Path(options["out"])):
+            raise click.UsageError("Under torchrun, give no --shard, and no store as the output.")
+        part = Path(options["out"], f"part-{rank + 1}-of-{size}")
+        options |= {"out": part, "shard": (rank + 1, size)}
     _report(features.extract(**options), as_json)
 
 

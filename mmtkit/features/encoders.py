@@ -38,6 +38,9 @@ class PretrainedNetwork:
         self.module = module.eval().to(self.device, memory_format=torch.channels_last)
         self.mean, self.std = mean, std
         self.bfloat16 = use_bfloat16(precision, self.device.type)
+        for layer in module.modules() if self.bfloat16 else ():
+            if isinstance(layer, nn.Conv2d | nn.Linear):  # or autocast would, for every batch
+                layer.to(torch.bfloat16)
 
     @torch.inference_mode()
     def __call__(self, run: Callable[[Any, Tensor], T], pixels: NDArray[np.uint8]) -> T:
@@ -99,6 +102,8 @@ def _timm(name: str, device: str, precision: Precision) -> Encoder:
     if not any(model in (known, known.partition(".")[0]) for known in pretrained):
         raise unknown_name("timm model", model, pretrained)
     network = timm.create_model(model, pretrained=True, num_classes=0)
+    if model == RESNET50:
+        fold_batch_norms(network)
     config = network.pretrained_cfg
     framing = Framing(config["input_size"][-1], "crop", config["crop_pct"], config["interpolation"])
     return Encoder(

@@ -1,10 +1,12 @@
 """Networks, training, search and saved models."""
 
 from mmtkit.models.inference.captioner import CaptionModel
+from mmtkit.models.inference.ensembling import ensemble
 from mmtkit.models.inference.pretrained import Pretrained
 from mmtkit.models.inference.search import SearchSettings
 from mmtkit.models.inference.translator import Model, Translation
 from mmtkit.models.saving import load, load_captioner, load_pretrained
+from mmtkit.models.team import torchrun_team
 from mmtkit.models.training.api import pretrain, train, train_captioner
 from mmtkit.models.training.record import read_summary
 
@@ -14,11 +16,13 @@ __all__ = [
     "Pretrained",
     "SearchSettings",
     "Translation",
+    "ensemble",
     "load",
     "load_captioner",
     "load_pretrained",
     "pretrain",
     "read_summary",
+    "torchrun_team",
     "train",
     "train_captioner",
 ]

@@ -22,19 +22,25 @@ def pad(sentences: Sequence[Ids], device: torch.device) -> Tensor:
     for row, ids in zip(rows, sentences, strict=True):
         row[: len(ids)] = ids
         row[len(ids)] = END
-    return torch.from_numpy(rows).to(device)
+    return _moved(rows, device)
+
+
+def _moved(array: NDArray, device: torch.device) -> Tensor:
+    """From pinned memory, so that the host does not wait for a GPU's queue to empty."""
+    tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def to_tensors(images: ImageBatch, device: torch.device) -> Images:
     boxes = images.boxes
     if boxes is None:  # regions of unknown place stand for the whole picture
         boxes = np.tile(np.array([0, 0, 1, 1], dtype=np.float32), (*images.padding.shape, 1))
-    features = torch.from_numpy(np.require(images.features, requirements=["C", "W"])).to(device)
     return Images(
-        features=features.to(compute_dtype(device, torch.float32)),
-        padding=torch.tensor(images.padding, device=device),
-        boxes=torch.tensor(boxes, device=device).float(),
-        labels=None if images.labels is None else torch.tensor(images.labels, device=device).long(),
+        features=_moved(images.features, device).to(compute_dtype(device, torch.float32)),
+        padding=_moved(images.padding, device),
+        boxes=_moved(boxes, device).float(),
+        labels=None if images.labels is None else _moved(images.labels, device).long(),
+        same_boxes=bool((boxes == boxes[:1]).all()),
     )
 
 

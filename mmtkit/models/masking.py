@@ -21,15 +21,6 @@ class Shares(NamedTuple):
 TRAINING_SHARES, ALL_MASKED = Shares(), Shares(1, 0)
 
 
-class Answers(NamedTuple):
-    """One row for each chosen token or region."""
-
-    token_states: Tensor  # (tokens, dim), before the output layer
-    tokens: Tensor
-    region_logits: Tensor | None  # (regions, labels), if the network classifies regions
-    labels: Tensor | None
-
-
 @dataclass(frozen=True)
 class MaskedBatch:
     shown: Batch  # what the network reads
@@ -38,14 +29,9 @@ class MaskedBatch:
     chosen_regions: Tensor | None = None  # (batch, regions)
     masked_regions: Tensor | None = None  # those of them that the network must replace
 
-    def ask(self, network: Tlm) -> Answers:
-        regions, text = network(self.shown, self.masked_regions)
-        logits = labels = None
-        if self.chosen_regions is not None:
-            logits = network.region_logits(regions[self.chosen_regions])
-        if logits is not None and (known := self.shown.require_images().labels) is not None:
-            labels = known[self.chosen_regions]
-        return Answers(text[self.chosen_tokens], self.tokens[self.chosen_tokens], logits, labels)
+    def states(self, network: Tlm) -> tuple[Tensor, Tensor]:
+        """Those of all the regions, and of all the tokens."""
+        return network(self.shown, self.masked_regions)
 
 
 def joined(batch: Batch) -> Tensor:
@@ -86,9 +72,9 @@ def _choose(eligible: Tensor, rate: float, shares: Shares) -> tuple[Tensor, Tens
 
 def _swap_features(images: Images, swapped: Tensor, masked: Tensor) -> Images:
     """A masked region lends its feature to none, or the network would see it after all."""
-    if not (count := int(swapped.sum())):
-        return images
-    donors = (~images.padding & ~masked).nonzero()  # (donors, 2)
-    rows, places = donors[torch.randint(len(donors), [count], device=donors.device)].T
-    features = images.features.index_put((swapped,), images.features[rows, places])
-    return replace(images, features=features)
+    lends = (~images.padding & ~masked).flatten().cumsum(0)  # how many donors up to each place
+    draws = (torch.rand(lends.shape, device=lends.device) * lends[-1]).long()
+    donors = torch.searchsorted(lends, draws.minimum(lends[-1] - 1), right=True)
+    places = torch.where(swapped.flatten(), donors, torch.arange(len(lends), device=lends.device))
+    features = images.features.flatten(0, 1).index_select(0, places)
+    return replace(images, features=features.view_as(images.features))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import tempfile
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -74,6 +75,12 @@ class Pipeline:
                 temporary / MANIFEST,
                 {"format_version": FORMAT_VERSION, "steps": steps, "protected": self.protected},
             )
+
+    def saved_files(self) -> dict[Path, bytes]:
+        """What `save` writes. Two pipelines are the same if this is."""
+        with tempfile.TemporaryDirectory() as scratch:
+            self.save(folder := Path(scratch, "steps"))
+            return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
     @classmethod
     def load(cls, folder: StrPath, *, user_modules: Collection[str] = ()) -> Pipeline:

@@ -13,7 +13,7 @@ from mmtkit.models.networks import ARCHITECTURES, Batch, Images, Sizes
 from mmtkit.models.saving import open_model
 from mmtkit.models.training.objective import TranslationObjective
 from mmtkit.models.vocabulary import END, MARKERS, PAD, START
-from tests.support import train_tiny
+from tests.support import needs_gpu, train_tiny
 
 VOCABULARY, IMAGE_DIM = 30, 6
 # Far from the defaults. Each architecture takes the settings that it has.
@@ -30,12 +30,11 @@ OTHER_SETTINGS = {
     "embedding_dim": 10,
     "weight_init": "xavier",
 }
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 every_architecture = pytest.mark.parametrize("arch", ARCHITECTURES)
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_GPU)])
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
 def device(request):
     return request.param
 

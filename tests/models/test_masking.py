@@ -126,4 +126,4 @@ def test_the_loss_is_two_plain_cross_entropies_and_nothing_chosen_costs_nothing(
     with torch.enable_grad():
         nothing = MaskedObjective()(vtlm(mask_rate=1e-12), batch)
         nothing.mean.backward()
-    assert (nothing.mean.item(), nothing.tokens) == (0, 0)
+    assert (nothing.mean.item(), nothing.tokens.item()) == (0, 0)

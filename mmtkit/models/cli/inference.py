@@ -29,7 +29,6 @@ from mmtkit.models.inference.translator import warn_of_cut_lines
 from mmtkit.models.saving import MODEL_FILES
 
 model_options = option_group(
-    click.argument("folder", metavar="MODEL"),
     output_option,
     features_option,
     click.option(
@@ -40,6 +39,7 @@ model_options = option_group(
     force_option,
 )
 inference_options = option_group(
+    click.argument("folders", nargs=-1, required=True, metavar="MODEL..."),
     model_options,
     input_option,
     click.option("--images", metavar="LIST", help="Each line's picture, one a line."),
@@ -55,7 +55,7 @@ inference_options = option_group(
     help="Write this many for each line, as: line number, score and text, with tabs between.",
 )
 def translate(
-    folder: str,
+    folders: Sequence[str],
     source: str,
     output: str,
     images: str | None,
@@ -64,13 +64,13 @@ def translate(
     force: bool,
     **options: Any,
 ) -> None:
-    """Translate each line.
+    """Translate each line. Several models translate as an ensemble.
 
     \b
     mmtkit models translate model -i test.en --images test.images --features store -o test.out
     """
-    check_text_output(output, force, source, images, *_model_files(folder))
-    model = models.load(folder, features=features.open_optional(stores), **options)
+    check_text_output(output, force, source, images, *_model_files(*folders))
+    model = _load(folders, stores, options)
     cut_lines = []
 
     def lines(checked: CheckedInput) -> Iterator[str]:
@@ -96,7 +96,7 @@ def translate(
 @click.option("--targets", required=True, metavar="FILE")
 @json_option
 def score(
-    folder: str,
+    folders: Sequence[str],
     source: str,
     targets: str,
     output: str,
@@ -111,8 +111,8 @@ def score(
     \b
     mmtkit models score model -i test.en --targets test.de
     """
-    check_text_output(output, force, source, targets, images, *_model_files(folder))
-    model = models.load(folder, features=features.open_optional(stores), **options)
+    check_text_output(output, force, source, targets, images, *_model_files(*folders))
+    model = _load(folders, stores, options)
     with checked_input(model, source, targets=targets, images=images) as checked:
         scores = (scores for block in checked.blocks() for scores in model.log_probs(*block))
         shown = track(scores, "Scoring", checked.lines, show=shows_progress(output))
@@ -124,6 +124,7 @@ def score(
 
 
 @click.command()
+@click.argument("folder", metavar="MODEL")
 @model_options
 @click.option("--images", required=True, metavar="LIST", help="The pictures, one a line.")
 @search_options
@@ -145,5 +146,10 @@ def caption(
         write_lines(output, track(lines, "Captioning", checked.lines, show=shows_progress(output)))
 
 
-def _model_files(folder: str) -> list[str]:
-    return [str(Path(folder) / name) for name in MODEL_FILES]
+def _load(folders: Sequence[str], stores: Sequence[str], options: dict[str, Any]) -> models.Model:
+    store = features.open_optional(stores)
+    return models.ensemble([models.load(folder, features=store, **options) for folder in folders])
+
+
+def _model_files(*folders: str) -> list[str]:
+    return [str(Path(folder) / name) for folder in folders for name in MODEL_FILES]

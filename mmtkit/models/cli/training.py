@@ -69,6 +69,7 @@ def _as_arguments(
     flags = {key: options.pop(flag) for flag, key in _SETTING_FLAGS.items()}
     settings = dict(map(parse_assignment, assignments))
     settings |= {key: value for key, value in flags.items() if value is not None}
+    options["team"] = click.get_current_context().with_resource(models.torchrun_team())
     steps = {name: options[name] or None for name in ("src_steps", "tgt_steps")}
     return options | steps | {"settings": settings, "features": features.open_optional(stores)}
 
@@ -132,6 +133,8 @@ def train(
     else:
         captions = Corpus.read_all(caption_prefixes, [src]) if caption_prefixes else None
         models.train(*corpora, src=src, tgt=targets[0], captions=captions, **options)
+    if options["team"].rank:
+        return
     summary = models.read_summary(options["out"])
     click.echo(
         to_json(summary)
@@ -156,7 +159,10 @@ def pretrain(prefixes: Sequence[str], valid: str, as_json: bool, **options: Any)
     """
     languages = [options["src"], options["tgt"]]
     corpora = Corpus.read_all(prefixes, languages), Corpus.read(valid, languages)
-    models.pretrain(*corpora, **_as_arguments(**options))
+    options = _as_arguments(**options)
+    models.pretrain(*corpora, **options)
+    if options["team"].rank:
+        return
     summary = models.read_summary(options["out"])
     text = (
         "After {steps} steps in {train_seconds:.0f} s, masked perplexity is {valid_perplexity:.2f} "

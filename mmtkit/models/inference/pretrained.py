@@ -55,7 +55,7 @@ class Pretrained(BoundNetwork):
             tokens = joined(batch)
             hidden = torch.isin(tokens, tokens.new_tensor(known))
             masked = MaskedBatch(showing(batch, tokens.masked_fill(hidden, MASK)), tokens, hidden)
-            logits = self.network.logits(masked.ask(self.network).token_states)
+            logits = self.network.logits(masked.states(self.network)[1][hidden])
             best = logits[:, MARKERS:].argmax(-1) + MARKERS
             for row, ids in zip(members, best.split(hidden.sum(1).tolist()), strict=True):
                 found[row] = vocabulary.decode(ids.tolist())
@@ -73,11 +73,13 @@ class Pretrained(BoundNetwork):
         rate, vocabulary = network.settings.mask_rate, network.sizes.target_vocabulary
         for members, batch in self._batches(*self._pairs(sources, targets, image_ids)):
             with seeded(network.device, members[0]):
-                answers = mask_at_random(batch, rate, vocabulary, ALL_MASKED).ask(network)
-            log_probs = network.logits(answers.token_states).log_softmax(-1)
-            chosen = log_probs.gather(1, answers.tokens[:, None])[:, 0]
-            labels = guessed = answers.tokens[:0]
-            if answers.region_logits is not None and answers.labels is not None:
-                labels, guessed = answers.labels, answers.region_logits.argmax(-1)
-            parts.append((answers.tokens, chosen, labels, guessed))
+                masked = mask_at_random(batch, rate, vocabulary, ALL_MASKED)
+            regions, text = masked.states(network)
+            tokens = masked.tokens[masked.chosen_tokens]
+            log_probs = network.logits(text[masked.chosen_tokens]).log_softmax(-1)
+            labels = guessed = tokens[:0]
+            known, logits = batch.labels, network.region_logits(regions)
+            if known is not None and logits is not None:
+                labels, guessed = (x[masked.chosen_regions] for x in (known, logits.argmax(-1)))
+            parts.append((tokens, log_probs.gather(1, tokens[:, None])[:, 0], labels, guessed))
         return Guesses(*(torch.cat(column).cpu() for column in zip(*parts, strict=True)))

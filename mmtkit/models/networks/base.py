@@ -62,6 +62,7 @@ class Images:
     padding: Tensor  # (batch, regions), true where an image has no such region
     boxes: Tensor  # (batch, regions, 4)
     labels: Tensor | None = None  # (batch, regions), where a detector gave them
+    same_boxes: bool = False  # every image has the first one's, as on a grid
 
     def pooled(self) -> Tensor:
         """(batch, image_dim): the mean of each image's regions."""
@@ -75,6 +76,10 @@ class Batch:
     source: Tensor  # (batch, src_len)
     target: Tensor | None = None  # (batch, tgt_len)
     images: Images | None = None
+
+    @property
+    def labels(self) -> Tensor | None:
+        return None if self.images is None else self.images.labels
 
     def require_images(self) -> Images:
         if self.images is None:

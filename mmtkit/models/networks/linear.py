@@ -22,7 +22,7 @@ def padded_rows(rows: Tensor) -> Tensor:
 
 class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        if x.is_cuda or (dtype := compute_dtype(x.device, x.dtype)) != torch.bfloat16:
+        if not x.is_cpu or (dtype := compute_dtype(x.device, x.dtype)) != torch.bfloat16:
             return super().forward(x)
         rows = x.reshape(-1, x.size(-1)).to(dtype)
         return (

@@ -76,7 +76,7 @@ class Tlm(Trainable):
         return (self.output_tokens or self.target_tokens).weight, self.output_bias
 
     def region_logits(self, states: Tensor) -> Tensor | None:
-        """(regions, dim) to (regions, labels), for a network that classifies regions."""
+        """(..., dim) to (..., labels), for a network that classifies regions."""
         return None
 
 

@@ -53,7 +53,7 @@ class ObjectRelationTransformer(Transformer):
         images = batch.require_images()
         x = self.region_dropout(self.image_projection(self.image_input(images)).relu()).float()
         # The pictures of a grid share their boxes, and a copy for each would take gigabytes.
-        boxes = images.boxes[:1] if (images.boxes == images.boxes[:1]).all() else images.boxes
+        boxes = images.boxes[:1] if images.same_boxes else images.boxes
         relations = box_relations(boxes, self.settings.box_size_offset)
         # (batch, layers * heads, queries, keys); the floor also does the ReLU's work.
         geometry = self.image_geometry(relations).clamp_min(1e-6).log().permute(0, 3, 1, 2)

@@ -43,7 +43,7 @@ def train(
     `arch` is by default that of a translator `init`, or else `transformer`. The `options` are
     `preset`, `preset_pairs`, `config` (a TOML file, which overrides the preset), `settings` (such
     as `{"max_steps": 500}`, which override both), `tokenized`, `init`, `cross_attention`,
-    `adapt_min_count`, `user_modules`, `seed`, `device`, `workers`, `resume` and `force`.
+    `adapt_min_count`, `user_modules`, `seed`, `device`, `workers`, `resume`, `force` and `team`.
     """
     network_class = _architecture(arch, "transformer", options)
     name = architecture_name(network_class)

@@ -26,10 +26,8 @@ class WeightAverage:
         if self._settings.average == "moving":
             # A short memory at first, or a short run would average in its random start.
             decay = min(self._settings.average_decay, step / (step + 9))
-            for mean, new in zip(
-                self._network.parameters(), self._source.parameters(), strict=True
-            ):
-                mean.lerp_(new, 1 - decay)
+            means, latest = ([*n.parameters()] for n in (self._network, self._source))
+            torch.optim.swa_utils.get_ema_multi_avg_fn(decay)(means, latest, step)
 
     @torch.no_grad()
     def for_validation(self) -> Trainable:

@@ -106,6 +106,7 @@ class ParallelData:
         assert isinstance(examples.targets, TokenArray)
         self.examples, self.max_tokens, self.max_sentences = examples, max_tokens, max_sentences
         self.sources, self.targets = examples.sources, examples.targets
+        self.longest = np.maximum(self.sources.lengths, self.targets.lengths) + 1  # with END
         self._has_target = self.targets.lengths > 0
         self._has_image = np.fromiter(map(bool, examples.image_ids or [""] * len(self)), bool)
 
@@ -113,18 +114,22 @@ class ParallelData:
         return len(self.sources)
 
     def epoch(self, rng: np.random.Generator) -> list[NDArray[np.integer]]:
-        longest = np.maximum(self.sources.lengths, self.targets.lengths) + 1  # with END
         lean = self.targets.lengths - self.sources.lengths
-        order = np.lexsort((rng.permutation(len(self)), lean, longest))
+        order = np.lexsort((rng.permutation(len(self)), lean, self.longest))
         kinds = (2 * self._has_target + self._has_image)[order]
-        batches = [
-            batch
-            for kind in np.unique(kinds)
-            for batch in cut_batches(
-                order[kinds == kind], longest, self.max_tokens, self.max_sentences
-            )
-        ]
+        batches = [batch for kind in np.unique(kinds) for batch in self.cut(order[kinds == kind])]
         return [batches[index] for index in rng.permutation(len(batches))]
+
+    def cut(self, order: NDArray[np.integer]) -> list[NDArray[np.integer]]:
+        """Rows of rising length, as batches."""
+        return cut_batches(order, self.longest, self.max_tokens, self.max_sentences)
+
+    def weight(self, rows: NDArray[np.integer]) -> int:
+        """Their target tokens, each with its END."""
+        return int(self.targets.lengths[rows].sum()) + len(rows)
+
+    def expect(self, pieces: Sequence[NDArray[np.integer]]) -> None:
+        """On a CPU there is no idle time in which to read ahead."""
 
     def batch(self, rows: NDArray[np.integer], device: torch.device) -> Batch:
         examples = self.examples

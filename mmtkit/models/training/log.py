@@ -1,5 +1,6 @@
 """The training log: one JSON object a line, and TensorBoard on request."""
 
+import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,14 +12,17 @@ TENSORBOARD = "tensorboard"
 
 
 class TrainingLog:
-    """`size` is the log's length at the checkpoint: a resumed run writes the rest again."""
+    """`size` is the log's length at the checkpoint: a resumed run writes the rest again.
 
-    def __init__(self, folder: Path, size: int, step: int, *, tensorboard: bool) -> None:
+    Without a `folder`, it keeps nothing.
+    """
+
+    def __init__(self, folder: Path | None, size: int, step: int, *, tensorboard: bool) -> None:
         self._board = None
-        if tensorboard:
+        if tensorboard and folder:
             writer = import_extra("torch.utils.tensorboard", "tensorboard").SummaryWriter
             self._board = writer(str(folder / TENSORBOARD), purge_step=step + 1)
-        self._file = (folder / LOG).open("ab", buffering=0)
+        self._file = (folder / LOG).open("ab", buffering=0) if folder else io.BytesIO()
         self.size = self._file.truncate(min(size, self._file.tell()))
 
     def write(self, event: str, step: int, figures: Mapping[str, float]) -> None:

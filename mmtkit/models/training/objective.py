@@ -4,38 +4,67 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor
+from torch.nn import functional as F
 
-from mmtkit.models.networks import Batch, Network
+from mmtkit.models.networks import Batch, Network, Trainable
 from mmtkit.models.training.loss import output_loss
 from mmtkit.models.vocabulary import PAD
 
 
 class Loss(NamedTuple):
     mean: Tensor
-    tokens: int  # how many predictions it is the mean of
+    tokens: Tensor  # how many predictions it is the mean of
 
 
 class Objective(Protocol):
-    def __call__(self, network: Any, batch: Any, /) -> Loss: ...
+    def __call__(self, network: Any, batch: Batch, /) -> Loss: ...
 
 
 @dataclass(frozen=True)
-class TranslationObjective:
-    label_smoothing: float = 0.0
+class TokenLoss:
+    """With `fixed_shapes`, no tensor's shape depends on the values in a batch.
 
+    That spends some work on padding, and lets a GPU run without the host waiting for it.
+    """
+
+    label_smoothing: float = 0.0
+    fixed_shapes: bool = False
+
+    def token_loss(
+        self,
+        network: Trainable,
+        states: Tensor,  # (batch, length, dim)
+        targets: Tensor,  # (batch, length), PAD where nothing is to be predicted
+        at_most: int | None = None,  # of the targets are not PAD
+    ) -> Loss:
+        states, targets, smoothing = states.flatten(0, 1), targets.flatten(), self.label_smoothing
+        if not self.fixed_shapes:
+            real = (targets != PAD).nonzero()[:, 0]
+            states, targets = states.index_select(0, real), targets[real]
+            total = output_loss(states, *network.output_layer(), targets, smoothing)
+        else:
+            if at_most is not None:
+                targets, places = targets.topk(min(at_most, len(targets)))  # PAD is the lowest id
+                states = states.index_select(0, places)
+            total = F.cross_entropy(
+                network.logits(states),
+                targets,
+                ignore_index=PAD,
+                reduction="sum",
+                label_smoothing=smoothing,
+            )
+        count = (targets != PAD).sum()
+        return Loss(total / count.clamp_min(1), count)
+
+
+class TranslationObjective(TokenLoss):
     def __call__(self, network: Network, batch: Batch) -> Loss:
         memory = network.encode(batch)
         extra = network.extra_loss(batch, memory)
         if batch.target is None:  # captions without translations
             assert extra is not None
-            return Loss(extra, 0)
-        hidden = network.teacher_forced(batch.target, memory).flatten(0, 1)
-        real = (batch.target != PAD).flatten().nonzero()[:, 0]  # (tokens,)
-        total = output_loss(
-            hidden.index_select(0, real),
-            *network.output_layer(),
-            batch.target.flatten()[real],
-            self.label_smoothing,
-        )
-        mean = network.text_loss_weight * total / len(real)
-        return Loss(mean if extra is None else mean + extra, len(real))
+            return Loss(extra, batch.source.new_zeros(()))
+        hidden = network.teacher_forced(batch.target, memory)
+        mean, tokens = self.token_loss(network, hidden, batch.target)
+        mean = network.text_loss_weight * mean
+        return Loss(mean if extra is None else mean + extra, tokens)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -45,18 +46,20 @@ class StackedMuon(torch.optim.Optimizer):
                 if matrix.grad is not None:
                     by_shape[matrix.shape].append(matrix)
             for (rows, columns), matrices in by_shape.items():
-                updates = orthogonalize(torch.stack([self._nesterov(m) for m in matrices]))
+                updates = orthogonalize(self._nesterov(matrices)).to(matrices[0].dtype)
                 rate = group["lr"] * max(1, rows / columns) ** 0.5
-                for matrix, update in zip(matrices, updates, strict=True):
-                    matrix.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=rate)
+                torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
+                torch._foreach_sub_(matrices, updates.contiguous().unbind(), alpha=rate)
 
-    def _nesterov(self, matrix: Tensor) -> Tensor:
-        assert matrix.grad is not None
-        state = self.state[matrix]
-        if not state:
-            state["momentum"] = torch.zeros_like(matrix)
-        state["momentum"].lerp_(matrix.grad, 1 - MOMENTUM)
-        return matrix.grad.lerp(state["momentum"], MOMENTUM).to(self.dtype)
+    def _nesterov(self, matrices: list[Tensor]) -> Tensor:
+        """(count, rows, columns). On a GPU, each `_foreach` is one launch."""
+        grads: list[Any] = [matrix.grad for matrix in matrices]
+        for matrix in matrices:
+            if not self.state[matrix]:
+                self.state[matrix]["momentum"] = torch.zeros_like(matrix)
+        momenta = [self.state[matrix]["momentum"] for matrix in matrices]
+        torch._foreach_lerp_(momenta, grads, 1 - MOMENTUM)
+        return torch.stack(torch._foreach_lerp(grads, momenta, MOMENTUM)).to(self.dtype)
 
 
 class Optimizers:
@@ -83,7 +86,6 @@ class Optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = optimizer.defaults["lr"] * rate_share
             optimizer.step()
-            optimizer.zero_grad()
 
     def state_dict(self) -> dict[str, Tensor]:
         return {

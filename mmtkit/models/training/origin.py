@@ -1,12 +1,10 @@
 """The saved model that `--init` names: what a training inherits from it, and must agree with."""
 
 import logging
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from operator import attrgetter
-from pathlib import Path
 from typing import Any, get_args
 
 from mmtkit.core.corpus import Corpus
@@ -152,7 +150,7 @@ def _checked_steps(side: Side, steps: Steps) -> Pipeline:
     saved = side.segmenter
     if LEARNED_BPE not in steps:
         given = Pipeline(steps, saved.protected)
-        if _unadapted_files(given) == _unadapted_files(saved):
+        if _unadapted(given).saved_files() == _unadapted(saved).saved_files():
             return given
     raise InputError(
         f"--init brings its own segmenters: for {side.lang}, "
@@ -161,12 +159,8 @@ def _checked_steps(side: Side, steps: Steps) -> Pipeline:
     )
 
 
-def _unadapted_files(pipeline: Pipeline) -> dict[Path, bytes]:
-    """What it saves, apart from any whole words."""
-    steps = [Bpe(s.merges, s.version) if isinstance(s, Bpe) else s for s in pipeline.steps]
-    with tempfile.TemporaryDirectory() as scratch:
-        Pipeline(steps).save(folder := Path(scratch, "steps"))
-        return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+def _unadapted(pipeline: Pipeline) -> Pipeline:
+    return Pipeline(Bpe(s.merges, s.version) if isinstance(s, Bpe) else s for s in pipeline.steps)
 
 
 def _whole_words(pipeline: Pipeline) -> set[str]:

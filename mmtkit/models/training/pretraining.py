@@ -1,6 +1,5 @@
 """Masked pre-training: its objective, its validation, and how its run differs."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,28 +16,36 @@ from mmtkit.models.masking import mask_at_random
 from mmtkit.models.networks import Batch, Tlm
 from mmtkit.models.recipe import Recipe
 from mmtkit.models.training.data import ParallelData, sampled_ids
-from mmtkit.models.training.loss import output_loss
-from mmtkit.models.training.objective import Loss, Objective
+from mmtkit.models.training.objective import Loss, Objective, TokenLoss
 from mmtkit.models.training.run import Run
 from mmtkit.models.training.trainer import Validation
 from mmtkit.models.training.validation import ValidationSet
 from mmtkit.models.vocabulary import END
 
+_IGNORED = -100  # by cross_entropy
 
-@dataclass(frozen=True)
-class MaskedObjective:
+
+class MaskedObjective(TokenLoss):
     """The mean loss of the chosen tokens, plus that of the chosen regions' labels."""
-
-    label_smoothing: float = 0.0
 
     def __call__(self, network: Tlm, batch: Batch) -> Loss:
         rate, vocabulary = network.settings.mask_rate, network.sizes.target_vocabulary
-        states, tokens, logits, labels = mask_at_random(batch, rate, vocabulary).ask(network)
-        total = output_loss(states, *network.output_layer(), tokens, self.label_smoothing)
-        mean = total / max(1, len(tokens))
-        if logits is not None and labels is not None:
-            mean = mean + F.cross_entropy(logits, labels, reduction="sum") / max(1, len(labels))
-        return Loss(mean, len(tokens))
+        masked = mask_at_random(batch, rate, vocabulary)
+        regions, text = masked.states(network)
+        wanted, expected = masked.tokens * masked.chosen_tokens, rate * masked.tokens.numel()
+        # Six standard deviations above the mean, even if there were no padding.
+        mean, tokens = self.token_loss(network, text, wanted, int(expected + 6 * expected**0.5) + 1)
+        known, chosen = batch.labels, masked.chosen_regions
+        if known is None or chosen is None:
+            return Loss(mean, tokens)
+        regions, labels = regions.flatten(0, 1), known.masked_fill(~chosen, _IGNORED).flatten()
+        if not self.fixed_shapes:
+            regions, labels = regions[chosen.flatten()], known[chosen]
+        if (logits := network.region_logits(regions)) is not None:
+            mean = mean + F.cross_entropy(logits, labels, reduction="sum") / chosen.sum().clamp_min(
+                1
+            )
+        return Loss(mean, tokens)
 
 
 class MaskedSet(ValidationSet):
@@ -111,7 +118,7 @@ class PretrainingRun(Run):
         return MaskedSet(valid, list(self.steps), self.store)
 
     def _objective(self, recipe: Recipe) -> Objective:
-        return MaskedObjective(recipe.training.label_smoothing)
+        return MaskedObjective(recipe.training.label_smoothing, recipe.training.graphs)
 
     def _bind(self, recipe: Recipe, length_slack: int, **parts: Any) -> Pretrained:
         return Pretrained(**parts)

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import KW_ONLY, asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from mmtkit.core.outputs import StrPath, claim_folder
 from mmtkit.core.plugins import import_extra
 from mmtkit.core.protocols import FeatureStore
 from mmtkit.core.settings import flatten
+from mmtkit.core.team import ALONE, Team
 from mmtkit.models.architectures import architecture_name
 from mmtkit.models.batches import Examples, to_tensors
 from mmtkit.models.inference.bound import BoundNetwork, token_limit
@@ -30,6 +32,7 @@ from mmtkit.models.recipe import Recipe, resolve_recipe
 from mmtkit.models.saving import load_weights, open_model, save_description, save_weights
 from mmtkit.models.training import record
 from mmtkit.models.training.data import ParallelData, sampled_ids
+from mmtkit.models.training.fixed_shapes import FixedShapes
 from mmtkit.models.training.objective import Objective, TranslationObjective
 from mmtkit.models.training.origin import Origin, check_inherited, check_same
 from mmtkit.models.training.preparation import SidePlan, Steps, default_steps, prepare
@@ -64,6 +67,7 @@ class Run:
     workers: int | None = None
     resume: bool = False
     force: bool = False
+    team: Team = ALONE
 
     def __post_init__(self) -> None:
         self.folder, self.name = Path(self.out), architecture_name(self.network_class)
@@ -86,7 +90,8 @@ class Run:
             **recipe.to_dict(),
             **(self.origin.options() if self.origin else {}),
         }
-        record.check_folder(self.folder, run, resume=self.resume, force=self.force)
+        if self.team.rank == 0:
+            record.check_folder(self.folder, run, resume=self.resume, force=self.force)
         validation = self._validation(valid)
         plans = self._plans(data, data.protected + valid.protected)
 
@@ -108,28 +113,35 @@ class Run:
             f"{len(pairs):,} examples, {len(model.sides[-1].vocabulary):,} target types."
         )
 
-        with claim_folder(self.folder):
-            # Again, now under the lock.
-            record.check_folder(self.folder, run, resume=self.resume, force=self.force)
-            identity = self._identify(model, pairs, validation)
-            state = record.begin(self.folder, run, identity, force=self.force)
-            if "summary" in state:
-                logger.info("The training in %s has already ended.", self.folder)
-                load_weights(model.network, self.folder)
-            else:
-                state["summary"] = self._train(model, pairs, validation, recipe) | facts
-            record.finish(self.folder, state)
+        identity = self._identify(model, pairs, validation)
+        if any(other != (run, identity) for other in self.team.gather((run, identity))):
+            raise InputError("The processes of this training have different data or settings.")
+        trainer = partial(self._trainer, model, pairs, validation, recipe)
+        if self.team.rank == 0:
+            with claim_folder(self.folder):
+                # Again, now under the lock.
+                record.check_folder(self.folder, run, resume=self.resume, force=self.force)
+                state = record.begin(self.folder, run, identity, force=self.force)
+                if self.team.share("summary" in state):
+                    logger.info("The training in %s has already ended.", self.folder)
+                    load_weights(model.network, self.folder)
+                else:
+                    save_description(model, self.folder)
+                    progress = trainer().run()
+                    load_weights(model.network, self.folder)
+                    state["summary"] = progress.summary() | validation.summary(model, pairs) | facts
+                record.finish(self.folder, state)
+        elif not self.team.share(False):
+            trainer().run()
+        if self.team.size > 1:  # every process returns the best weights
+            weights = {name: tensor.cpu() for name, tensor in model.network.state_dict().items()}
+            model.network.eval().load_state_dict(self.team.share(weights))
         return model
 
-    def _train(
-        self,
-        model: BoundNetwork,
-        pairs: ParallelData,
-        validation: ValidationSet,
-        recipe: Recipe,
-    ) -> dict[str, Any]:
-        save_description(model, self.folder)
-        progress = Trainer(
+    def _trainer(
+        self, model: BoundNetwork, pairs: ParallelData, validation: ValidationSet, recipe: Recipe
+    ) -> Trainer:
+        return Trainer(
             model.network,
             self._objective(recipe),
             pairs,
@@ -138,22 +150,15 @@ class Run:
             keep=lambda network: save_weights(network, self.folder),
             folder=self.folder,
             seed=self.seed,
-        ).run()
-        load_weights(model.network, self.folder)
-        return {
-            "steps": progress.step,
-            "best_step": progress.best_step,
-            "train_seconds": progress.seconds,
-            "target_tokens_per_second": progress.tokens / progress.step_seconds,
-            **validation.summary(model, pairs),
-        }
+            team=self.team,
+        )
 
     def _validation(self, valid: Corpus) -> ValidationSet:
         kind = TranslationSet if self.network_class.reads_text else CaptionSet
         return kind(valid, list(self.steps), self.store if self.network_class.uses_images else None)
 
     def _objective(self, recipe: Recipe) -> Objective:
-        return TranslationObjective(recipe.training.label_smoothing)
+        return TranslationObjective(recipe.training.label_smoothing, recipe.training.graphs)
 
     def _bind(self, recipe: Recipe, length_slack: int, **parts: Any) -> BoundNetwork:
         assert recipe.search is not None
@@ -189,6 +194,8 @@ class Run:
             raise InputError(
                 "A captioner has one vocabulary, so text.joint_vocabulary must be true."
             )
+        if recipe.training.graphs and self.team.size > 1:
+            raise InputError("training.graphs is for one process. Leave it out under torchrun.")
         if recipe.training.tensorboard:
             import_extra("torch.utils.tensorboard", "tensorboard")
         return recipe
@@ -242,7 +249,8 @@ class Run:
             store=store,
         )
         training = recipe.training
-        return model, ParallelData(examples, training.batch_tokens, training.batch_sentences)
+        batching = FixedShapes if training.graphs else ParallelData
+        return model, batching(examples, training.batch_tokens, training.batch_sentences)
 
     def _identify(
         self, model: BoundNetwork, pairs: ParallelData, validation: ValidationSet

@@ -42,6 +42,10 @@ class TrainingSettings(Settings):
     precision: Precision = "auto"
     tensorboard: bool = False
 
+    # Records name these only where they are set.
+    micro_batches: PositiveInt = Field(1, exclude_if=lambda count: count == 1)  # for each process
+    graphs: bool = Field(False, exclude_if=lambda on: not on)
+
     def rate_share(self, step: int, progress: float) -> float:
         """The share of the peak rate for `step`, counted from 1, at `progress` through the run."""
         if step < self.warmup_steps:

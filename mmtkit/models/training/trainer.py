@@ -7,19 +7,21 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from mmtkit.core.errors import Interrupted, MmtkitError
-from mmtkit.core.hardware import use_bfloat16
 from mmtkit.core.progress import progress_bar
+from mmtkit.core.team import ALONE, Team
 from mmtkit.models.networks import Trainable
-from mmtkit.models.randomness import seeded
 from mmtkit.models.tensors import read_tensors, write_tensors
 from mmtkit.models.training.averaging import WeightAverage
+from mmtkit.models.training.gradients import Gradients, TrainingData
 from mmtkit.models.training.log import TrainingLog
 from mmtkit.models.training.objective import Objective
 from mmtkit.models.training.optimizers import Optimizers
@@ -30,13 +32,6 @@ logger = logging.getLogger(__name__)
 
 CHECKPOINT = "checkpoint.safetensors"
 LOG_EVERY = 20
-
-
-class TrainingData(Protocol):
-    def epoch(self, rng: np.random.Generator) -> list[Any]:
-        """The rows of each batch of one pass over the data."""
-
-    def batch(self, rows: Any, device: torch.device) -> Any: ...
 
 
 class Validation(NamedTuple):
@@ -62,6 +57,14 @@ class Progress:
     unlogged_tokens: int = 0
     log_size: int = 0
 
+    def summary(self) -> dict[str, float]:
+        return {
+            "steps": self.step,
+            "best_step": self.best_step,
+            "train_seconds": self.seconds,
+            "target_tokens_per_second": self.tokens / self.step_seconds,
+        }
+
 
 class Trainer:
     """Trains `network`, and hands its best averaged weights to `keep`.
@@ -81,40 +84,49 @@ class Trainer:
         keep: Callable[[Trainable], None],
         folder: Path,
         seed: int,
+        team: Team = ALONE,
     ) -> None:
-        self.network, self.objective, self.data, self.settings = network, objective, data, settings
+        self.network, self.data, self.settings, self.team = network, data, settings, team
         self.validate, self.keep, self.folder, self.seed = validate, keep, folder, seed
-        self.bfloat16 = use_bfloat16(settings.precision, network.device.type)
-        dtype = torch.bfloat16 if self.bfloat16 else torch.float32
+        self.gradients = Gradients(network, objective, data, settings, team)
+        dtype = torch.bfloat16 if self.gradients.bfloat16 else torch.float32
         self.optimizers = Optimizers(network, settings, dtype)
         self.average = WeightAverage(network, settings)
         self.progress = Progress()
-        self._epoch_batches = 1
+        self._leads, self._epoch_batches = team.rank == 0, 1
+        self._unread: list[Tensor] = []  # each step's loss, tokens and gradient norm
+        self._note = ""
 
     def run(self) -> Progress:
-        if (self.folder / CHECKPOINT).exists():
-            self._load_checkpoint()
-            logger.info("Resuming after step %d.", self.progress.step)
-        settings, progress = self.settings, self.progress
+        self._load_checkpoint()
+        settings, progress, shown = self.settings, self.progress, self._leads
         log = TrainingLog(
-            self.folder, progress.log_size, progress.step, tensorboard=settings.tensorboard
+            self.folder if self._leads else None,
+            progress.log_size,
+            progress.step,
+            tensorboard=settings.tensorboard,
         )
         self.network.train()
         batches = self._batches()
         began, saved_at = time.monotonic() - progress.seconds, progress.seconds
-        with closing(log), deferred_signals() as signals, progress_bar("Training") as bar:
+        with (
+            closing(log),
+            deferred_signals() as signals,
+            progress_bar("Training", show=shown) as bar,
+        ):
             while not progress.finished:
-                rows, ends_epoch = next(batches)
-                loss = self._step(rows, log)
-                progress.seconds = time.monotonic() - began
+                rows, upcoming = next(batches)
+                self._step(rows, upcoming, log)
+                # Whatever decides the next move must be the same in every process.
+                reports = self.team.gather((time.monotonic() - began, max(signals, default=0)))
+                progress.seconds, stop = map(max, zip(*reports, strict=True))
                 progress.finished = self._share_done() >= 1
                 every = settings.valid_every
-                due = ends_epoch if every == "epoch" else progress.step % every == 0
+                due = upcoming is None if every == "epoch" else progress.step % every == 0
                 if due or progress.finished:
                     self._validate(log)
-                    progress.seconds = time.monotonic() - began
+                    progress.seconds = self.team.share(time.monotonic() - began)
                 overdue = progress.seconds - saved_at > 60 * settings.checkpoint_minutes
-                stop = signals[0] if signals else None
                 if stop or ((due or overdue) and not progress.finished):
                     self._save_checkpoint(log)
                     saved_at = progress.seconds
@@ -124,19 +136,18 @@ class Trainer:
                         f"{self.folder}. To go on, run it again (mmtkit models: with --resume).",
                         stop,
                     )
-                bar.show(
-                    progress.step, round(progress.step / self._share_done()), f"loss {loss:.2f}"
-                )
+                bar.show(progress.step, round(progress.step / self._share_done()), self._note)
         return progress
 
-    def _batches(self) -> Iterator[tuple[Any, bool]]:
+    def _batches(self) -> Iterator[tuple[Any, Any]]:
+        """Each batch's rows, and the next one's; None at the end of an epoch."""
         progress = self.progress
         while True:
             batches = self.data.epoch(np.random.default_rng([self.seed, progress.epoch]))
             self._epoch_batches = len(batches)
-            for rows in batches[progress.batches_done :]:
+            for rows, upcoming in pairwise([*batches[progress.batches_done :], None]):
                 progress.batches_done += 1
-                yield rows, progress.batches_done == len(batches)
+                yield rows, upcoming
             progress.epoch, progress.batches_done = progress.epoch + 1, 0
 
     def _share_done(self) -> float:
@@ -146,50 +157,65 @@ class Trainer:
         by_epochs = epochs / (settings.max_epochs or math.inf)
         return min(1.0, max(progress.step / settings.max_steps, by_clock, by_epochs))
 
-    def _step(self, rows: Any, log: TrainingLog) -> float:
-        began, progress, device = time.monotonic(), self.progress, self.network.device
+    def _step(self, rows: Any, upcoming: Any, log: TrainingLog) -> None:
+        """Nothing here waits for a GPU, but for every LOG_EVERY-th step."""
+        began, progress = time.monotonic(), self.progress
         step = progress.step + 1
-        with seeded(device, self.seed, step):
-            with torch.autocast(device.type, torch.bfloat16, enabled=self.bfloat16):
-                loss = self.objective(self.network, self.data.batch(rows, device))
-            loss.mean.backward()
+        loss_and_tokens = self.gradients(rows, upcoming, self.seed, step)
         parameters = list(self.network.parameters())
         norm = torch.nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None])
-        value = loss.mean.item()
-        self._check_finite(value + norm.item(), f"at step {step}")
+        self._unread.append(torch.cat([loss_and_tokens, norm[None]]))
         if self.settings.clip_norm:
             torch.nn.utils.clip_grads_with_norm_(parameters, self.settings.clip_norm, norm)
         if self.settings.clip_value:
             torch.nn.utils.clip_grad_value_(parameters, self.settings.clip_value)
         rate_share = self.settings.rate_share(step, self._share_done())
         self.optimizers.step(rate_share)
+        self.gradients.clear()
         self.average.after_step(step)
-
         progress.step = step
-        progress.tokens += loss.tokens
-        progress.unlogged_loss += value * loss.tokens
-        progress.unlogged_tokens += loss.tokens
         progress.step_seconds += time.monotonic() - began
-        if step % LOG_EVERY == 0 and progress.unlogged_tokens:
+        if step % LOG_EVERY == 0:
+            self._log_losses(log, rate_share)
+
+    def _read_losses(self) -> None:
+        """This comes before anything is saved, so weights that are not finite never are."""
+        if not self._unread:
+            return
+        began, progress = time.monotonic(), self.progress
+        steps = np.sum(self.team.gather(torch.stack(self._unread).tolist()), 0).tolist()
+        self._unread = []
+        for step, (loss, tokens, norm) in enumerate(steps, progress.step + 1 - len(steps)):
+            self._check_finite(loss + norm, f"at step {step}")
+            progress.tokens += int(tokens)
+            progress.unlogged_loss += loss * tokens
+            progress.unlogged_tokens += int(tokens)
+        progress.step_seconds += time.monotonic() - began
+
+    def _log_losses(self, log: TrainingLog, rate_share: float) -> None:
+        self._read_losses()
+        if (progress := self.progress).unlogged_tokens:
             figures = {
                 "epoch": progress.epoch + 1,
                 "loss": progress.unlogged_loss / progress.unlogged_tokens,
                 "learning_rate": self.settings.learning_rate * rate_share,
                 "seconds": progress.seconds,
             }
-            log.write("train", step, figures)
+            log.write("train", progress.step, figures)
             progress.unlogged_loss, progress.unlogged_tokens = 0.0, 0
-        return value
+            self._note = f"loss {figures['loss']:.2f}"
 
     def _validate(self, log: TrainingLog) -> None:
+        self._read_losses()
         progress, network = self.progress, self.average.for_validation()
-        result = self.validate(network)
+        result = self.team.share(self.validate(network) if self._leads else Validation({}, []))
         self._check_finite(
             sum(result.figures.values()), f"in validation after step {progress.step}"
         )
         progress.validations_since_best += 1
         if result.rank > progress.best_rank:
-            self.keep(network)
+            if self._leads:
+                self.keep(network)
             progress.best_rank, progress.best_step = result.rank, progress.step
             progress.validations_since_best = 0
         log.write("valid", progress.step, {**result.figures, "seconds": progress.seconds})
@@ -212,17 +238,25 @@ class Trainer:
         return {"network": self.network, "optimizers": self.optimizers, "average": self.average}
 
     def _save_checkpoint(self, log: TrainingLog) -> None:
+        self._read_losses()
         self.progress.log_size = log.size
         tensors = {
             f"{prefix}/{name}": tensor
             for prefix, part in self._parts().items()
             for name, tensor in part.state_dict().items()
         }
-        write_tensors(self.folder / CHECKPOINT, tensors, json.dumps(asdict(self.progress)))
+        if self._leads:
+            write_tensors(self.folder / CHECKPOINT, tensors, json.dumps(asdict(self.progress)))
+        self.team.gather(None)  # a process that left sooner would get the leader killed
 
     def _load_checkpoint(self) -> None:
-        tensors, notes = read_tensors(self.folder / CHECKPOINT)
+        """Only the leader needs to see the folder."""
+        path = self.folder / CHECKPOINT
+        if not (saved := self.team.share(self._leads and path.exists() and read_tensors(path))):
+            return
+        tensors, notes = saved
         self.progress = Progress(**json.loads(notes))
+        logger.info("Resuming after step %d.", self.progress.step)
         for prefix, part in self._parts().items():
             own = (name for name in tensors if name.startswith(f"{prefix}/"))
             part.load_state_dict({name.partition("/")[2]: tensors[name] for name in own})

@@ -1,0 +1,114 @@
+"""The gradient of one batch, which may be shared among processes and computed in pieces."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from mmtkit.core.hardware import use_bfloat16
+from mmtkit.core.team import Team
+from mmtkit.models.networks import Batch, Trainable
+from mmtkit.models.randomness import seeded
+from mmtkit.models.training.graphs import Replayed
+from mmtkit.models.training.objective import Objective
+from mmtkit.models.training.settings import TrainingSettings
+
+
+class TrainingData(Protocol):
+    def epoch(self, rng: np.random.Generator) -> list[Any]:
+        """The rows of each batch of one pass over the data."""
+
+    def batch(self, rows: Any, device: torch.device) -> Batch: ...
+
+    def weight(self, rows: Any) -> int:
+        """What these rows count for in the mean loss of a batch."""
+
+    def expect(self, pieces: Sequence[Any]) -> None:
+        """These rows will be asked for next."""
+
+
+class _Loss(nn.Module):
+    """DistributedDataParallel sees only what goes through `forward`."""
+
+    def __init__(self, network: Trainable, objective: Objective) -> None:
+        super().__init__()
+        self.network, self.objective = network, objective
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        mean, tokens = self.objective(self.network, batch)
+        return mean, tokens
+
+
+class Gradients:
+    """Each piece's loss is weighted by its share, so that the sum is the whole batch's gradient."""
+
+    def __init__(
+        self,
+        network: Trainable,
+        objective: Objective,
+        data: TrainingData,
+        settings: TrainingSettings,
+        team: Team,
+    ) -> None:
+        self.network, self.data, self.settings, self.team = network, data, settings, team
+        self.device = device = network.device
+        self.bfloat16 = use_bfloat16(settings.precision, device.type)
+        self._loss: nn.Module = _Loss(network, objective)
+        self._backward = self._plain_backward
+        if settings.graphs and device.type == "cuda":
+            self._backward = Replayed(self._plain_backward, list(network.parameters()))  # type: ignore[assignment]
+        if team.size > 1:
+            on_gpu = device.type == "cuda"
+            if on_gpu:
+                torch.cuda.set_device(device)
+            self._loss = DistributedDataParallel(
+                self._loss,
+                device_ids=[device] if on_gpu else None,
+                process_group=dist.new_group(backend="nccl") if on_gpu else None,
+                find_unused_parameters=True,  # a batch without images leaves the visual layers out
+            )
+
+    def __call__(self, rows: Any, upcoming: Any, seed: int, step: int) -> Tensor:
+        """Fill each parameter's `grad`. Gives this process's part of the mean loss, and its tokens.
+
+        `upcoming` are the rows of the next batch, or None.
+        """
+        total, results = self.data.weight(rows), []
+        pieces = self._pieces(rows)
+        for number, piece in pieces.items():
+            # A process without rows still has to join the exchange, with a gradient of zero.
+            share, piece = (self.data.weight(piece) / total, piece) if len(piece) else (0, rows[:1])
+            holds_back = self.team.size > 1 and number != max(pieces)
+            with self._loss.no_sync() if holds_back else nullcontext():  # type: ignore[operator]
+                with self._mixed_precision():
+                    batch = self.data.batch(piece, self.device)
+                with seeded(self.device, seed, step, number):
+                    results.append(self._backward(batch, torch.full((), share, device=self.device)))
+        if upcoming is not None:
+            self.data.expect([piece for piece in self._pieces(upcoming).values() if len(piece)])
+        return torch.stack(results).sum(0)
+
+    def clear(self) -> None:
+        """A graph writes to the `grad` tensors that it was recorded with, so those must stay."""
+        self.network.zero_grad(set_to_none=not self.settings.graphs)
+
+    def _pieces(self, rows: Any) -> dict[int, Any]:
+        """This process's, by number. Rows are dealt in turn, so that all pieces are alike."""
+        count = self.team.size * self.settings.micro_batches
+        own = range(self.team.rank, count, self.team.size)
+        return {n: rows[n::count] for n in own if n < len(rows) or n == self.team.rank}
+
+    def _mixed_precision(self) -> torch.autocast:
+        cached = not self.settings.graphs  # a graph must cast the weights anew at each replay
+        return torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cached)
+
+    def _plain_backward(self, batch: Batch, share: Tensor) -> Tensor:
+        with self._mixed_precision():
+            mean, tokens = self._loss(batch)
+        (mean * share * self.team.size).backward()  # the processes' gradients get averaged
+        return torch.stack([mean.detach().float() * share, tokens * (share > 0)])

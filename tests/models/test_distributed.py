@@ -1,0 +1,127 @@
+"""Two processes under torchrun, and one process in several pieces, against one plain run."""
+
+import os
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.kills import result
+from mmtkit import features
+from mmtkit.models.batches import Examples
+from mmtkit.models.tensors import read_tensors
+from mmtkit.models.training.data import ParallelData, TokenArray
+from tests.support import TINY_ENCODER, TINY_FLAGS, run, run_json, torchrun
+
+ENVIRONMENT = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+EXACT = {"dropout": 0, "batch_sentences": 5, "max_steps": 30, "valid_every": 5, "beam": 1}
+
+
+@pytest.fixture(scope="module")
+def data(scenes, tmp_path_factory):
+    """41 rows in batches of 5: no batch divides evenly, and one leaves a process without rows."""
+    folder = tmp_path_factory.mktemp("distributed")
+    scenes.train.subset(range(41)).write(folder / "train")
+    scenes.val.subset(range(4)).write(folder / "val")
+    corpora = ["--train", folder / "train", "--valid", folder / "val"]
+    return [*corpora, "--src", "ja", "--tgt", "en", "--device", "cpu"]
+
+
+def flags(settings):
+    return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
+
+
+@pytest.fixture(scope="module")
+def train(data, scenes):
+    images = ["--arch", "gated", "--features", scenes.store.folder]
+    return ["models", "train", *data, *images, *TINY_FLAGS, *flags(EXACT), "--resume"]
+
+
+@pytest.fixture(scope="module")
+def alone(train, tmp_path_factory):
+    run(*train, "-o", folder := tmp_path_factory.mktemp("alone"))
+    return folder
+
+
+def together(*arguments):
+    done = subprocess.run(torchrun(*arguments), env=ENVIRONMENT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def assert_same_weights(first, second):
+    ours, theirs = (read_tensors(folder / "model.safetensors")[0] for folder in (first, second))
+    torch.testing.assert_close(ours, theirs, atol=2e-4, rtol=0)
+
+
+def test_these_batches_are_uneven():
+    rows = TokenArray.of([[5]] * 41)
+    batches = ParallelData(Examples(rows, rows), 400, 5).epoch(np.random.default_rng(0))
+    assert sorted(map(len, batches)) == [1] + [5] * 8
+
+
+def test_micro_batches_add_up_to_the_whole_batch(train, alone, tmp_path):
+    run(*train, "--set", "micro_batches=3", "-o", tmp_path / "pieces")
+    assert_same_weights(tmp_path / "pieces", alone)
+    run(*train, "--set", "batch_sentences=4", "-o", tmp_path / "other")
+    with pytest.raises(AssertionError):
+        assert_same_weights(tmp_path / "other", alone)
+
+
+def test_two_processes_killed_and_resumed_give_the_weights_of_one(train, alone, tmp_path):
+    arguments = [*train, "--set", "micro_batches=2", "-o", tmp_path]
+    launcher = subprocess.Popen(torchrun(*arguments), env=ENVIRONMENT, stderr=subprocess.DEVNULL)
+    while not (tmp_path / "checkpoint.safetensors").exists():
+        assert launcher.poll() is None
+        time.sleep(0.002)
+    with open(f"/proc/{launcher.pid}/task/{launcher.pid}/children") as workers:  # noqa: PTH123
+        for worker in workers.read().split():
+            os.kill(int(worker), signal.SIGKILL)
+    assert launcher.wait() != 0
+    done = together(*arguments)
+    assert done.stderr.count("Resuming after step") == done.stdout.count("Validation BLEU") == 1
+    assert_same_weights(tmp_path, alone)
+    ours, theirs = (result(folder)["log.jsonl"] for folder in (tmp_path, alone))
+    assert ours == [pytest.approx(line, abs=1e-3) for line in theirs]
+
+
+def test_two_processes_pre_train_as_one_does_in_two_pieces(data, scene_regions, tmp_path):
+    settings = flags(TINY_ENCODER | {"max_steps": 20})
+    pretrain = ["models", "pretrain", "--objective", "vtlm", *data, *settings]
+    pretrain += ["--features", scene_regions.folder]
+    together(*pretrain, "-o", tmp_path / "two")
+    run(*pretrain, "--set", "micro_batches=2", "-o", tmp_path / "one")
+    assert_same_weights(tmp_path / "two", tmp_path / "one")
+
+
+def test_generation_is_split_by_rank(scenes, scene_model, tmp_path):
+    (scenes.train + scenes.train).write(tmp_path / "data")  # three blocks
+    augment = [
+        "augment",
+        "back-translate",
+        "--data",
+        tmp_path / "data",
+        "--src",
+        "en",
+        "--tgt",
+        "ja",
+    ]
+    augment += ["--translator", scene_model("transformer"), "--beam", 1, "--device", "cpu"]
+    together(*augment, "-o", tmp_path / "two/corpus")
+    run(*augment, "-o", tmp_path / "one/corpus")
+    assert result(tmp_path / "two") == result(tmp_path / "one")
+
+
+def test_extraction_is_split_by_rank(scenes, tmp_path):
+    together(
+        "features", "extract", scenes.folder / "images", "--extractor", "pixels", "-o", tmp_path
+    )
+    assert [len(features.Store(part)) for part in tmp_path.iterdir()] == [330, 330]
+    assert run_json("features", "info", tmp_path)["images"] == len(scenes.store)
+    ours, theirs = (
+        s.batch(list(scenes.store)) for s in (features.open_store(tmp_path), scenes.store)
+    )
+    assert (ours.features == theirs.features).all()

@@ -1,0 +1,143 @@
+"""The path of `training.graphs`. All but the recording itself runs on a CPU too."""
+
+import threading
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mmtkit import models
+from mmtkit.core import FeatureInfo, ImageBatch, Provenance
+from mmtkit.core.team import ALONE
+from mmtkit.models.batches import Examples
+from mmtkit.models.networks import NETWORKS, OBJECTIVES, Batch, Images, Sizes
+from mmtkit.models.randomness import seeded
+from mmtkit.models.recipe import resolve_recipe
+from mmtkit.models.training.data import ParallelData, TokenArray
+from mmtkit.models.training.fixed_shapes import LENGTHS, FixedShapes
+from mmtkit.models.training.gradients import Gradients
+from mmtkit.models.training.graphs import shape_of, tensors_of
+from mmtkit.models.training.objective import TranslationObjective
+from mmtkit.models.training.pretraining import MaskedObjective
+from tests.support import needs_gpu, train_tiny
+
+CPU = torch.device("cpu")
+every_network = pytest.mark.parametrize("name", NETWORKS)
+
+
+class Regions:
+    """Image N has N % 4 + 1 regions."""
+
+    info = FeatureInfo(100, 6, 4, Provenance("test"), ("a", "b", "c"))
+
+    def __init__(self):
+        self.threads = []
+
+    def batch(self, ids):
+        self.threads.append(threading.current_thread())
+        counts = np.array([int(id_) % 4 + 1 for id_ in ids])
+        values = np.stack([np.random.default_rng(int(id_)).random((4, 6)) for id_ in ids])
+        values = values[:, : counts.max()]
+        boxes = np.sort(values[..., :4]).astype(np.float32)
+        padding = np.arange(counts.max()) >= counts[:, None]
+        return ImageBatch(values, padding, boxes, (values[..., 0] * 3).astype(int))
+
+
+def examples(lengths, name="concat"):
+    rng, cls = np.random.default_rng(0), NETWORKS[name]
+    sources, targets = (
+        TokenArray.of(rng.integers(5, 30, n).tolist() for n in side)
+        for side in (lengths, rng.permutation(lengths))
+    )
+    images = (list(map(str, range(len(lengths)))), Regions())
+    sees = cls.uses_images or cls.imagines
+    return Examples(sources if cls.reads_text else sources.blank(), targets, *images * sees)
+
+
+def build(name):
+    torch.manual_seed(0)
+    cls = NETWORKS[name]
+    rates = {key: 0 for key in cls.settings_class.model_fields if key.endswith("dropout")}
+    network = cls(cls.settings_class(dim=16, encoder_layers=1, **rates), Sizes(30, 30, True, 6, 3))
+    return network, MaskedObjective if name in OBJECTIVES else TranslationObjective
+
+
+def gradients(network, loss):
+    return [loss.mean, loss.tokens, *torch.autograd.grad(loss.mean, list(network.parameters()))]
+
+
+@given(st.lists(st.integers(1, 70), min_size=1, max_size=150), st.integers(60, 400))
+def test_an_epoch_has_every_row_once_in_a_few_shapes_that_never_change(lengths, budget):
+    data = FixedShapes(examples(lengths), budget, None)
+    shapes = []
+    for seed in (0, 1):
+        epoch = data.epoch(np.random.default_rng(seed))
+        assert sorted(np.concatenate(epoch)) == list(range(len(lengths)))
+        batches = [data.batch(rows, CPU) for rows in epoch]
+        assert all(b.target.numel() <= budget or len(b.target) == 1 for b in batches)
+        shapes.append({shape_of(batch)[:-1] for batch in batches})
+    assert shapes[0] == shapes[1]
+    assert len(shapes[0]) <= np.searchsorted(LENGTHS, max(lengths) + 1) + 2
+
+
+@every_network
+def test_the_fixed_step_gives_the_plain_steps_gradients(name):
+    (network, objective), rows = build(name), np.array([0, 1, 4, 5])
+    data = examples([3, 9, 20, 20, 1, 6, 2, 2], name)
+    padded = FixedShapes(data, 400, None).batch(rows, CPU)
+    # Masks are drawn for each place, so they are equal only in batches of one shape.
+    plain = padded if name in OBJECTIVES else ParallelData(data, 400, None).batch(rows, CPU)
+    found = []
+    for batch, fixed in [(padded, True), (plain, False)]:
+        with seeded(CPU, 1):
+            found.append(gradients(network, objective(0.1, fixed)(network, batch)))
+    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)
+
+
+@every_network
+def test_the_fixed_step_never_looks_at_a_value(name):
+    """Tensors on the meta device have none, so whatever would make the host wait fails there."""
+    network, objective = build(name)
+    batch = FixedShapes(examples([3, 9, 5], name), 400, None).batch(np.arange(3), CPU)
+    source, target, *images = (None if t is None else t.to("meta") for t in tensors_of(batch))
+    batch = Batch(source, target, Images(*images) if images else None)
+    network.to("meta")
+    objective(0.1, True)(network, batch).mean.backward()
+    assert all(parameter.grad is not None for parameter in network.parameters())
+    with pytest.raises((NotImplementedError, RuntimeError)):
+        objective(0.1, False)(network, batch)
+
+
+def test_the_next_steps_images_are_read_ahead_and_only_once():
+    (network, objective), data = build("concat"), examples([3] * 8)
+    settings = resolve_recipe(type(network), 1, overrides={"graphs": True}).training
+    step = Gradients(network, objective(0, True), FixedShapes(data, 400, None), settings, ALONE)
+    first, second = np.arange(8).reshape(2, 4)
+    step(first, second, 1, 1)
+    step(second, None, 1, 2)
+    assert [thread is threading.current_thread() for thread in data.store.threads] == [True, False]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_it_learns_the_scenes(scenes, tmp_path, device):
+    settings = {"max_steps": 250, "valid_every": 250, "dropout": 0, "graphs": True}
+    train_tiny("gated", scenes.train, scenes.val, scenes.store, tmp_path, settings, device=device)
+    assert models.read_summary(tmp_path)["valid_bleu"] > 60
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", [name for name in NETWORKS if name not in OBJECTIVES])
+def test_a_replayed_graph_gives_the_gradients_of_a_plain_run(name):
+    found = []
+    for graphs in (True, False):
+        network, objective = build(name)
+        settings = resolve_recipe(type(network), 1, overrides={"graphs": graphs}).training
+        data = FixedShapes(examples([3] * 12, name), 400, None)
+        step = Gradients(network.cuda(), objective(0.1, True), data, settings, ALONE)
+        for number, rows in enumerate(np.arange(12).reshape(3, 4)):
+            step.clear()
+            loss = step(rows, None, 1, number)
+        found.append([loss, *(parameter.grad for parameter in network.parameters())])
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-3)
