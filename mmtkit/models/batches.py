@@ -10,7 +10,8 @@ from torch import Tensor
 
 from mmtkit.core.images import ImageBatch
 from mmtkit.core.protocols import FeatureStore
-from mmtkit.models.networks.base import Batch, Images, compute_dtype
+from mmtkit.models.networks.base import Batch, Images
+from mmtkit.models.networks.linear import compute_dtype
 from mmtkit.models.vocabulary import END, PAD
 
 Ids = Sequence[int] | NDArray[np.integer]

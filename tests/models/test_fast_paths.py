@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
+from mmtkit.models.inference.search import top_by_blocks
 from mmtkit.models.networks.attention import Attention, padding_bias
 from mmtkit.models.networks.dropout import Dropout
-from mmtkit.models.networks.linear import Linear
+from mmtkit.models.networks.linear import Linear, wide_linear
 from mmtkit.models.training.loss import output_loss
 from mmtkit.models.training.optimizers import StackedMuon
 
@@ -61,6 +62,26 @@ def test_padded_rows_change_no_product_and_no_gradient(batch, length):
         [y, *torch.autograd.grad(y.square().sum(), [x, *layer.parameters()])] for y in outputs
     )
     torch.testing.assert_close(fast, plain, rtol=0.02, atol=0.02)
+
+
+@given(st.integers(30, 70), st.booleans())
+@torch.no_grad()
+def test_the_wide_output_layer_equals_a_linear_one(sentences, with_bias):
+    torch.manual_seed(0)
+    inputs = torch.randn(sentences, 5, 8), torch.randn(1200, 8), torch.randn(1200)
+    inputs = *inputs[:2], inputs[2] if with_bias else None
+    torch.testing.assert_close(wide_linear(*inputs), F.linear(*inputs))
+
+
+@given(st.integers(10, 6000), st.integers(1, 10), st.sampled_from([0, 0.5, 0.9999]))
+def test_the_top_by_blocks_is_the_top(width, count, ruled_out):
+    torch.manual_seed(width)
+    values = torch.randn(4, width).masked_fill(torch.rand(4, width) < ruled_out, -torch.inf)
+    values[0], values[1] = values[0].sort().values, values[1].sort(descending=True).values
+    best, places = top_by_blocks(values, count)
+    assert torch.equal(best, values.topk(count).values)
+    assert torch.equal(best, values.gather(1, places))
+    assert all(len(set(row)) == count for row in places.tolist())
 
 
 @pytest.mark.parametrize("keys", [5, 100])

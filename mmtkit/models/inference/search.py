@@ -12,6 +12,7 @@ from mmtkit.models.networks.base import DecoderState
 from mmtkit.models.vocabulary import END, MARKERS, START
 
 MAX_BEAM = 1000
+BLOCK = 128
 
 _NEVER_WRITTEN = [marker for marker in range(MARKERS) if marker != END]
 
@@ -121,5 +122,18 @@ def _best_continuations(
     """The score, beam and token of the best 2 * beam: at most half of them can be END."""
     vocabulary = log_probs.size(-1)
     totals = log_probs.add_(scores[..., None]).flatten(1)  # (sentences, beams * vocabulary)
-    best, places = totals.topk(min(2 * beam, totals.size(1)))
+    best, places = top_by_blocks(totals, min(2 * beam, totals.size(1)))
     return best, places // vocabulary, places % vocabulary
+
+
+def top_by_blocks(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`topk` of each row. The best lie in the blocks with the best maxima, and those are cheap."""
+    blocks = values.size(1) // BLOCK
+    if blocks < 2 * count:
+        return values.topk(count)
+    best_blocks = values.unfold(1, BLOCK, BLOCK).amax(-1).topk(count).indices  # (rows, count)
+    inside = best_blocks[..., None] * BLOCK + torch.arange(BLOCK, device=values.device)
+    rest = torch.arange(blocks * BLOCK, values.size(1), device=values.device)
+    candidates = torch.cat([inside.flatten(1), rest.expand(len(values), -1)], 1)
+    best, chosen = values.gather(1, candidates).topk(count)
+    return best, candidates.gather(1, chosen)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmtkit.core.settings import Settings
+from mmtkit.models.networks.linear import wide_linear
 from mmtkit.models.vocabulary import END, START
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
@@ -23,12 +24,6 @@ def previous_tokens(target: Tensor) -> Tensor:
 def opened(sentences: Tensor) -> Tensor:
     """With END in front as well, as XLM frames a sentence."""
     return F.pad(sentences, (1, 0), value=END)
-
-
-def compute_dtype(device: torch.device, otherwise: torch.dtype) -> torch.dtype:
-    """The precision of matrix products, where mixed precision is on."""
-    mixed = torch.is_autocast_enabled(device.type)
-    return torch.get_autocast_dtype(device.type) if mixed else otherwise
 
 
 def _masked_mean(x: Tensor, padding: Tensor) -> Tensor:
@@ -129,7 +124,7 @@ class Trainable(nn.Module, ABC):
         """Its (vocabulary, dim) weight and its bias, so that callers can apply it in pieces."""
 
     def logits(self, hidden: Tensor) -> Tensor:
-        return F.linear(hidden, *self.output_layer())
+        return wide_linear(hidden, *self.output_layer())
 
     def initialize(self) -> None:
         """Draw the weights again, if the settings ask for another kind than the modules' own."""

@@ -1,4 +1,4 @@
-"""Matrix products in few shapes.
+"""Matrix products as a CPU is quick at them.
 
 On a CPU, torch compiles a bfloat16 kernel for each shape that it meets, and keeps the last
 thousand. Batches of text have more shapes than that, which costs time and a gigabyte of memory.
@@ -8,9 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmtkit.models.networks.base import compute_dtype
-
 ROW_STEP = 64
+WIDE, MANY = 1000, 176  # outputs and rows; below that, torch does not use oneDNN
+
+
+def compute_dtype(device: torch.device, otherwise: torch.dtype) -> torch.dtype:
+    """The precision of matrix products, where mixed precision is on."""
+    mixed = torch.is_autocast_enabled(device.type)
+    return torch.get_autocast_dtype(device.type) if mixed else otherwise
 
 
 def padded_rows(rows: Tensor) -> Tensor:
@@ -28,3 +33,16 @@ class Linear(nn.Linear):
         return (
             super().forward(padded_rows(rows))[: len(rows)].view(*x.shape[:-1], self.out_features)
         )
+
+
+def wide_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`F.linear` for an output layer in inference, as a 1 by 1 convolution.
+
+    Torch gives float32 products to MKL and convolutions to oneDNN. On AMD, oneDNN is twice as fast.
+    """
+    rows = x.reshape(-1, x.size(-1))
+    if not x.is_cpu or torch.is_grad_enabled() or len(weight) < WIDE or len(rows) < MANY:
+        return F.linear(x, weight, bias)
+    picture = F.pad(rows, (0, 0, 0, -len(rows) % 16))[None, None].permute(0, 3, 1, 2)
+    outputs = F.conv2d(picture, weight[..., None, None], bias)[0, :, 0].T  # (rows, outputs)
+    return outputs[: len(rows)].contiguous().view(*x.shape[:-1], -1)

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmtkit.models.networks.base import compute_dtype
-from mmtkit.models.networks.linear import padded_rows
+from mmtkit.models.networks.linear import compute_dtype, padded_rows
 
 CPU_CHUNK = 256  # tokens: their logits stay in the processor's cache
 GPU_CHUNK = 8192

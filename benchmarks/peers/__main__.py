@@ -1,0 +1,31 @@
+"""mmtkit beside its peers, on the same data, model size and threads.
+
+python -m benchmarks.peers ../shared/data [PART ...] [--model MODEL] [--environment DIR]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks.peers import decoding, preparing, training
+from benchmarks.peers.bench import Bench
+
+PARTS = {
+    "transformer": training.transformer,
+    "gru": training.gru,
+    "decoding": decoding.beam_search,
+    "extraction": preparing.extraction,
+    "segmenting": preparing.segmenting,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", type=Path, help="has multi30k, multi30k-tok and photos")
+parser.add_argument("parts", nargs="*", help=f"by default all: {', '.join(PARTS)}")
+parser.add_argument("--model", type=Path, help="the default preset on multi30k-tok, en to de")
+parser.add_argument("--environment", type=Path, default=Path("build/peers"), help="the peers' own")
+given = parser.parse_args()
+
+with tempfile.TemporaryDirectory() as scratch:
+    bench = Bench(given.data.absolute(), Path(scratch), given.environment.absolute(), given.model)
+    for part in [PARTS[name] for name in given.parts or PARTS]:
+        part(bench)
