@@ -20,7 +20,7 @@ JOINER = "@@"
 
 _HEADER = "#version:"
 _WHOLE_WORDS = "#whole-words:"  # ends the merges; one word a line follows
-_MAX_CACHED_WORDS = 100_000
+_MAX_CACHED_WORDS = 40_000
 
 
 class Bpe:

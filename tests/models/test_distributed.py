@@ -13,6 +13,7 @@ from benchmarks.kills import result
 from mmtkit import features
 from mmtkit.models.batches import Examples
 from mmtkit.models.tensors import read_tensors
+from mmtkit.models.training import gradients
 from mmtkit.models.training.data import ParallelData, TokenArray
 from tests.support import TINY_ENCODER, TINY_FLAGS, run, run_json, torchrun
 
@@ -69,6 +70,20 @@ def test_micro_batches_add_up_to_the_whole_batch(train, alone, tmp_path):
     run(*train, "--set", "batch_sentences=4", "-o", tmp_path / "other")
     with pytest.raises(AssertionError):
         assert_same_weights(tmp_path / "other", alone)
+
+
+def test_large_images_are_taken_in_pieces_unasked(train, alone, tmp_path, monkeypatch):
+    monkeypatch.setattr(gradients, "CPU_IMAGE_VALUES", 2 * 16 * 12)
+    sizes, batch = set(), ParallelData.batch
+
+    def watched(data, rows, device):
+        sizes.add(len(rows))
+        return batch(data, rows, device)
+
+    monkeypatch.setattr(ParallelData, "batch", watched)
+    run(*train, "-o", tmp_path)
+    assert sizes == {1, 2}
+    assert_same_weights(tmp_path, alone)
 
 
 def test_two_processes_killed_and_resumed_give_the_weights_of_one(train, alone, tmp_path):

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from mmtkit.models.networks.base import Batch, Memory, Sizes, previous_tokens
 from mmtkit.models.networks.gru import AdditiveAttention, Attended, Gru, GruSettings, GruState
+from mmtkit.models.networks.linear import Linear
 from mmtkit.models.networks.visual import FeatureInput, FeatureSettings
 
 
@@ -32,7 +33,7 @@ class DoublyAttentive(Gru):
         self.image_attention = AdditiveAttention(settings.dim, sizes.image_dim)
         self.image_gate = nn.Linear(settings.dim, 1)
         self.image_to_cell = nn.Linear(sizes.image_dim, 3 * settings.dim, bias=False)
-        self.image_readout = nn.Linear(sizes.image_dim, settings.embedding_dim, bias=False)
+        self.image_readout = Linear(sizes.image_dim, settings.embedding_dim, bias=False)
 
     def encode(self, batch: Batch) -> DoubleMemory:
         text, images = super().encode(batch), batch.require_images()

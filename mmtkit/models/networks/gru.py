@@ -13,6 +13,7 @@ from mmtkit.models.networks.attention import padding_bias
 from mmtkit.models.networks.base import Batch, Memory, Network, NetworkSettings, Sizes
 from mmtkit.models.networks.dropout import Dropout
 from mmtkit.models.networks.layers import embedding_table
+from mmtkit.models.networks.linear import Linear
 from mmtkit.models.vocabulary import PAD
 
 
@@ -74,7 +75,7 @@ class AdditiveAttention(nn.Module):
     def __init__(self, dim: int, value_dim: int) -> None:
         super().__init__()
         self.query = nn.Linear(dim, dim, bias=False)
-        self.key = nn.Linear(value_dim, dim, bias=False)
+        self.key = Linear(value_dim, dim, bias=False)
         self.score = nn.Linear(dim, 1, bias=False)
 
     def project(self, values: Tensor, padding: Tensor) -> Attended:
@@ -122,7 +123,7 @@ class Gru(Network):
         self.first_cell = Cell(embedding_dim, dim)
         self.attention = AdditiveAttention(dim, dim)
         self.second_cell = Cell(dim, dim)
-        self.readout = nn.Linear(embedding_dim + 2 * dim, embedding_dim, bias=False)
+        self.readout = Linear(embedding_dim + 2 * dim, embedding_dim, bias=False)
         self.dropout = Dropout(settings.dropout)
 
     def encode(self, batch: Batch) -> Memory:

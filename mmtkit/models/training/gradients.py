@@ -1,5 +1,6 @@
 """The gradient of one batch, which may be shared among processes and computed in pieces."""
 
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any, Protocol
@@ -19,7 +20,13 @@ from mmtkit.models.training.objective import Objective
 from mmtkit.models.training.settings import TrainingSettings
 
 
+# A piece on a CPU has at most so many feature values: its memory is some twenty bytes for each.
+CPU_IMAGE_VALUES = 2**24
+
+
 class TrainingData(Protocol):
+    image_values: int  # the most that a row's image has
+
     def epoch(self, rng: np.random.Generator) -> list[Any]:
         """The rows of each batch of one pass over the data."""
 
@@ -60,6 +67,8 @@ class Gradients:
         self.bfloat16 = use_bfloat16(settings.precision, device.type)
         self._loss: nn.Module = _Loss(network, objective)
         self._backward = self._plain_backward
+        # Imagination's loss compares a batch's images, so its batches stay whole.
+        self._image_values = data.image_values if device.type == "cpu" and network.uses_images else 0
         if settings.graphs and device.type == "cuda":
             self._backward = Replayed(self._plain_backward, list(network.parameters()))  # type: ignore[assignment]
         if team.size > 1:
@@ -99,7 +108,8 @@ class Gradients:
 
     def _pieces(self, rows: Any) -> dict[int, Any]:
         """This process's, by number. Rows are dealt in turn, so that all pieces are alike."""
-        count = self.team.size * self.settings.micro_batches
+        fitting = math.ceil(len(rows) * self._image_values / (CPU_IMAGE_VALUES * self.team.size))
+        count = self.team.size * max(self.settings.micro_batches, fitting)
         own = range(self.team.rank, count, self.team.size)
         return {n: rows[n::count] for n in own if n < len(rows) or n == self.team.rank}
 
