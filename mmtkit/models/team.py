@@ -45,6 +45,6 @@ def torchrun_team() -> Iterator[Team]:
     dist.init_process_group("gloo", timeout=_PATIENCE)
     try:
         yield _Processes()
+        dist.destroy_process_group()  # not after an error: it would wait for the others
     finally:
-        dist.destroy_process_group()
         logger.setLevel(level)

@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from mmtkit.models.training.data import ParallelData, TokenArray
 from tests.support import TINY_ENCODER, TINY_FLAGS, run, run_json, torchrun
 
 ENVIRONMENT = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+PATIENCE = 120  # seconds, after which a deadlock fails the test
 EXACT = {"dropout": 0, "batch_sentences": 5, "max_steps": 30, "valid_every": 5, "beam": 1}
 
 
@@ -47,10 +50,30 @@ def alone(train, tmp_path_factory):
     return folder
 
 
+@contextmanager
+def launched(*arguments):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(torchrun(*arguments), env=ENVIRONMENT, **pipes) as launcher:
+        try:
+            yield launcher
+        finally:
+            kill_workers(launcher)
+            launcher.kill()
+
+
+def kill_workers(launcher):
+    for children in Path(f"/proc/{launcher.pid}/task").glob("*/children"):
+        with suppress(OSError):
+            for worker in children.read_text().split():
+                os.kill(int(worker), signal.SIGKILL)
+
+
 def together(*arguments):
-    done = subprocess.run(torchrun(*arguments), env=ENVIRONMENT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done
+    """What the two processes print."""
+    with launched(*arguments) as launcher:
+        printed = "".join(launcher.communicate(timeout=PATIENCE))
+        assert launcher.returncode == 0, printed
+    return printed
 
 
 def assert_same_weights(first, second):
@@ -88,16 +111,16 @@ def test_large_images_are_taken_in_pieces_unasked(train, alone, tmp_path, monkey
 
 def test_two_processes_killed_and_resumed_give_the_weights_of_one(train, alone, tmp_path):
     arguments = [*train, "--set", "micro_batches=2", "-o", tmp_path]
-    launcher = subprocess.Popen(torchrun(*arguments), env=ENVIRONMENT, stderr=subprocess.DEVNULL)
-    while not (tmp_path / "checkpoint.safetensors").exists():
-        assert launcher.poll() is None
-        time.sleep(0.002)
-    with open(f"/proc/{launcher.pid}/task/{launcher.pid}/children") as workers:  # noqa: PTH123
-        for worker in workers.read().split():
-            os.kill(int(worker), signal.SIGKILL)
-    assert launcher.wait() != 0
-    done = together(*arguments)
-    assert done.stderr.count("Resuming after step") == done.stdout.count("Validation BLEU") == 1
+    with launched(*arguments) as launcher:
+        deadline = time.monotonic() + PATIENCE
+        while not (tmp_path / "checkpoint.safetensors").exists():
+            assert launcher.poll() is None
+            assert time.monotonic() < deadline
+            time.sleep(0.002)
+        kill_workers(launcher)
+        launcher.communicate(timeout=PATIENCE)
+    printed = together(*arguments)
+    assert printed.count("Resuming after step") == printed.count("Validation BLEU") == 1
     assert_same_weights(tmp_path, alone)
     ours, theirs = (result(folder)["log.jsonl"] for folder in (tmp_path, alone))
     assert ours == [pytest.approx(line, abs=1e-3) for line in theirs]

@@ -82,6 +82,18 @@ def test_a_signal_saves_a_checkpoint_that_resumes_exactly(train, tmp_path, numbe
     assert log(tmp_path / "model") == log(tmp_path / "unbroken")
 
 
+def test_a_signal_during_the_last_validation_is_not_lost(train, monkeypatch):
+    validate = Trainer._validate
+
+    def interrupted(self, log):
+        os.kill(os.getpid(), signal.SIGINT)
+        validate(self, log)
+
+    monkeypatch.setattr(Trainer, "_validate", interrupted)
+    with pytest.raises(Interrupted):
+        train(settings={"valid_every": 100})
+
+
 def test_a_model_is_neither_overwritten_nor_resumed_with_other_input(train, scenes, tmp_path):
     train()
     before = weights(tmp_path / "model")

@@ -131,7 +131,7 @@ class ParallelData:
         return int(self.targets.lengths[rows].sum()) + len(rows)
 
     def expect(self, pieces: Sequence[NDArray[np.integer]]) -> None:
-        """On a CPU there is no idle time in which to read ahead."""
+        """Only `FixedShapes` reads ahead."""
 
     def batch(self, rows: NDArray[np.integer], device: torch.device) -> Batch:
         examples = self.examples

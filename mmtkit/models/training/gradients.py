@@ -13,12 +13,11 @@ from torch.nn.parallel import DistributedDataParallel
 
 from mmtkit.core.hardware import use_bfloat16
 from mmtkit.core.team import Team
-from mmtkit.models.networks import Batch, Trainable
+from mmtkit.models.networks import Batch, Network, Trainable
 from mmtkit.models.randomness import seeded
 from mmtkit.models.training.graphs import Replayed
 from mmtkit.models.training.objective import Objective
 from mmtkit.models.training.settings import TrainingSettings
-
 
 # A piece on a CPU has at most so many feature values: its memory is some twenty bytes for each.
 CPU_IMAGE_VALUES = 2**24
@@ -67,10 +66,13 @@ class Gradients:
         self.bfloat16 = use_bfloat16(settings.precision, device.type)
         self._loss: nn.Module = _Loss(network, objective)
         self._backward = self._plain_backward
-        # Imagination's loss compares a batch's images, so its batches stay whole.
-        self._image_values = data.image_values if device.type == "cpu" and network.uses_images else 0
+        # An extra loss may compare a batch's rows with each other, so there it stays whole.
+        extra_loss = getattr(type(network), "extra_loss", Network.extra_loss)
+        divisible = device.type == "cpu" and extra_loss is Network.extra_loss
+        self._image_values = data.image_values * divisible
         if settings.graphs and device.type == "cuda":
-            self._backward = Replayed(self._plain_backward, list(network.parameters()))  # type: ignore[assignment]
+            trained = [p for p in network.parameters() if p.requires_grad]
+            self._backward = Replayed(self._plain_backward, trained)  # type: ignore[assignment]
         if team.size > 1:
             on_gpu = device.type == "cuda"
             if on_gpu:

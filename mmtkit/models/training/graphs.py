@@ -58,7 +58,7 @@ class Replayed:
         so_far = [grad.clone() for grad in self._grads]
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
+        with torch.cuda.stream(stream), torch.random.fork_rng([share.device]):
             for _ in range(WARM_UPS):
                 self._backward(batch, share)
         torch.cuda.current_stream().wait_stream(stream)

@@ -12,7 +12,7 @@ import torch
 
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
-from mmtkit.core.hardware import choose_device
+from mmtkit.core.hardware import choose_device, use_bfloat16
 from mmtkit.core.lines import chunks
 from mmtkit.core.manifests import digest
 from mmtkit.core.outputs import StrPath, claim_folder
@@ -114,8 +114,11 @@ class Run:
         )
 
         identity = self._identify(model, pairs, validation)
-        if any(other != (run, identity) for other in self.team.gather((run, identity))):
-            raise InputError("The processes of this training have different data or settings.")
+        own = run, identity, use_bfloat16(recipe.training.precision, device.type)
+        if any(other != own for other in self.team.gather(own)):
+            raise InputError(
+                "The processes of this training differ in data, settings or precision."
+            )
         trainer = partial(self._trainer, model, pairs, validation, recipe)
         if self.team.rank == 0:
             with claim_folder(self.folder):

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -117,15 +117,13 @@ class Trainer:
             while not progress.finished:
                 rows, upcoming = next(batches)
                 self._step(rows, upcoming, log)
-                # Whatever decides the next move must be the same in every process.
-                reports = self.team.gather((time.monotonic() - began, max(signals, default=0)))
-                progress.seconds, stop = map(max, zip(*reports, strict=True))
+                progress.seconds, stop = self._agree(began, signals)
                 progress.finished = self._share_done() >= 1
                 every = settings.valid_every
                 due = upcoming is None if every == "epoch" else progress.step % every == 0
                 if due or progress.finished:
                     self._validate(log)
-                    progress.seconds = self.team.share(time.monotonic() - began)
+                    progress.seconds, stop = self._agree(began, signals)
                 overdue = progress.seconds - saved_at > 60 * settings.checkpoint_minutes
                 if stop or ((due or overdue) and not progress.finished):
                     self._save_checkpoint(log)
@@ -138,6 +136,11 @@ class Trainer:
                     )
                 bar.show(progress.step, round(progress.step / self._share_done()), self._note)
         return progress
+
+    def _agree(self, began: float, signals: list[int]) -> tuple[float, int]:
+        """The time so far, and any signal. All processes must make the same move next."""
+        seconds, received = zip(*self.team.gather((time.monotonic() - began, signals)), strict=True)
+        return max(seconds), next(chain(*received), 0)
 
     def _batches(self) -> Iterator[tuple[Any, Any]]:
         """Each batch's rows, and the next one's; None at the end of an epoch."""
@@ -158,7 +161,7 @@ class Trainer:
         return min(1.0, max(progress.step / settings.max_steps, by_clock, by_epochs))
 
     def _step(self, rows: Any, upcoming: Any, log: TrainingLog) -> None:
-        """Nothing here waits for a GPU, but for every LOG_EVERY-th step."""
+        """The loss is read only every LOG_EVERY steps, since reading it waits for a GPU."""
         began, progress = time.monotonic(), self.progress
         step = progress.step + 1
         loss_and_tokens = self.gradients(rows, upcoming, self.seed, step)
