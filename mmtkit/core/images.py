@@ -75,6 +75,8 @@ class ImageList:
         found = self.id_of(name)
         if not found:
             raise InputError(f"{self._list_name}:{line}: this line names no image, and needs one.")
+        if "\r" in found:
+            raise InputError(f"{self._list_name}:{line}: it has CR where LF must end a line.")
         if found not in self._known:
             raise InputError(
                 f"{self._list_name}:{line}: no image {name.strip()!r} in {self._known}. "

@@ -17,7 +17,7 @@ from mmtkit.core.lines import check_lists, read_lines
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.prefixes import corpus_files, languages_of
 from mmtkit.core.progress import track
-from mmtkit.core.text import words
+from mmtkit.core.text import compose
 from mmtkit.datasets import alignment
 
 SLIPS_SHOWN = 3
@@ -41,8 +41,8 @@ class _Column:
     def __init__(self, path: Path, lines: Iterable[str]) -> None:
         counts, lengths, hashes = array("i"), array("i"), array("q")
         for line in track(lines, path.name):
-            text = " ".join(split := words(line))
-            counts.append(len(split))
+            text = compose(line)
+            counts.append(text.count(" ") + 1)
             lengths.append(len(text))
             hashes.append(hash(text))
         self.path, self.total = path, len(lengths)
@@ -52,7 +52,7 @@ class _Column:
     def figures(self, rows: int) -> dict[str, Any]:
         text = self.lengths > 0
         return {
-            "lines": self.total,
+            "lines": min(self.total, rows),  # blank ones at the very end do not count
             "empty": int((~text[:rows]).sum()),
             "repeated": int(text.sum()) - len(np.unique(self.hashes[text])),
             **{"words": _spread(self.words[text]), "characters": _spread(self.lengths[text])},

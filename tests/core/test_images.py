@@ -44,3 +44,8 @@ def test_provenances_conflict_only_in_what_both_state():
     assert ours.conflicts(Provenance("resnet50-avgpool", "a", {"fit": "pad"})) == [
         "fit crop against pad"
     ]
+
+
+def test_a_list_with_cr_line_ends_is_told_so():
+    with pytest.raises(InputError, match="list:1: it has CR"):
+        ImageList(["a\rb"], {"a", "b"}, "list").find("a\rb", 1)

@@ -18,7 +18,7 @@ def test_the_figures_of_a_small_corpus(scenes, tmp_path):
     found = run_json(*command, "--against", tmp_path / "val")
     assert list(found["columns"]) == ["de", "en", "images"]
     english = found["columns"]["en"]
-    assert (english["lines"], english["empty"], english["repeated"]) == (6, 1, 1)
+    assert (english["lines"], english["empty"], english["repeated"]) == (5, 1, 1)
     assert english["words"] == {"min": 2, "mean": 2.25, "max": 3}
     assert (found["rows"], found["duplicate_rows"], found["missing_images"]) == (5, 1, 0)
     assert found["overlap"] == {str(tmp_path / "val"): {"en": 1, "images": 3}}

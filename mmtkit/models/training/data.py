@@ -2,7 +2,7 @@
 
 import hashlib
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mmtkit.models.batches import Examples, cut_batches
-from mmtkit.models.networks import Batch
+from mmtkit.core.lines import chunks
+from mmtkit.models.batches import Examples, cut_batches, to_tensors
+from mmtkit.models.networks import Batch, Images
 from mmtkit.models.vocabulary import END, Vocabulary
 
 SAMPLED_IMAGES = 1024
@@ -93,6 +94,13 @@ def sampled_ids(examples: Examples) -> list[str]:
     """Images spread evenly over the corpus."""
     ids = list(filter(None, examples.image_ids or ()))
     return ids[:: max(1, -(-len(ids) // SAMPLED_IMAGES))]
+
+
+def image_sample(examples: Examples) -> Iterator[Images]:
+    """Those of `sampled_ids`, a few at a time."""
+    for some in chunks(sampled_ids(examples), 32):
+        assert examples.store is not None
+        yield to_tensors(examples.store.batch(some), torch.device("cpu"))
 
 
 class ParallelData:

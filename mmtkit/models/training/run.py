@@ -1,10 +1,8 @@
-"""One training, from its settings to the finished model folder."""
+"""One training, from what the user gave to a model and data that are ready for it."""
 
-import hashlib
 import logging
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import KW_ONLY, asdict, dataclass, replace
-from functools import partial
+from collections.abc import Collection, Mapping
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,31 +10,29 @@ import torch
 
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
-from mmtkit.core.hardware import choose_device, use_bfloat16
-from mmtkit.core.lines import chunks
-from mmtkit.core.manifests import digest
-from mmtkit.core.outputs import StrPath, claim_folder
+from mmtkit.core.hardware import choose_device
+from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import import_extra
 from mmtkit.core.protocols import FeatureStore
 from mmtkit.core.settings import flatten
 from mmtkit.core.team import ALONE, Team
 from mmtkit.models.architectures import architecture_name
-from mmtkit.models.batches import Examples, to_tensors
+from mmtkit.models.batches import Examples
 from mmtkit.models.inference.bound import BoundNetwork, token_limit
 from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.translator import Model
-from mmtkit.models.networks import Images, Sizes, Trainable
+from mmtkit.models.networks import Sizes, Trainable
 from mmtkit.models.networks.visual import FeatureInput
 from mmtkit.models.randomness import seeded
 from mmtkit.models.recipe import Recipe, resolve_recipe
-from mmtkit.models.saving import load_weights, open_model, save_description, save_weights
+from mmtkit.models.saving import open_model
 from mmtkit.models.training import record
-from mmtkit.models.training.data import ParallelData, sampled_ids
+from mmtkit.models.training.data import ParallelData, image_sample
 from mmtkit.models.training.fixed_shapes import FixedShapes
+from mmtkit.models.training.job import Job
 from mmtkit.models.training.objective import Objective, TranslationObjective
 from mmtkit.models.training.origin import Origin, check_inherited, check_same
 from mmtkit.models.training.preparation import SidePlan, Steps, default_steps, prepare
-from mmtkit.models.training.trainer import Trainer
 from mmtkit.models.training.transfer import CrossAttention
 from mmtkit.models.training.validation import CaptionSet, TranslationSet, ValidationSet
 
@@ -85,12 +81,9 @@ class Run:
         device = torch.device(choose_device(self.device, torch.cuda.device_count()))
         recipe = self._recipe(self.preset_pairs or len(data))
         run = {"arch": self.name, "languages": list(self.steps), "tokenized": self.tokenized}
-        run |= {
-            "seed": self.seed,
-            **recipe.to_dict(),
-            **(self.origin.options() if self.origin else {}),
-        }
-        if self.team.rank == 0:
+        run |= {"seed": self.seed, **recipe.to_dict()}
+        run |= self.origin.options() if self.origin else {}
+        if self.team.rank == 0:  # before the slow work; the job checks again under its lock
             record.check_folder(self.folder, run, resume=self.resume, force=self.force)
         validation = self._validation(valid)
         plans = self._plans(data, data.protected + valid.protected)
@@ -113,48 +106,19 @@ class Run:
             f"{len(pairs):,} examples, {len(model.sides[-1].vocabulary):,} target types."
         )
 
-        identity = self._identify(model, pairs, validation)
-        own = run, identity, use_bfloat16(recipe.training.precision, device.type)
-        if any(other != own for other in self.team.gather(own)):
-            raise InputError(
-                "The processes of this training differ in data, settings or precision."
-            )
-        trainer = partial(self._trainer, model, pairs, validation, recipe)
-        if self.team.rank == 0:
-            with claim_folder(self.folder):
-                # Again, now under the lock.
-                record.check_folder(self.folder, run, resume=self.resume, force=self.force)
-                state = record.begin(self.folder, run, identity, force=self.force)
-                if self.team.share("summary" in state):
-                    logger.info("The training in %s has already ended.", self.folder)
-                    load_weights(model.network, self.folder)
-                else:
-                    save_description(model, self.folder)
-                    progress = trainer().run()
-                    load_weights(model.network, self.folder)
-                    state["summary"] = progress.summary() | validation.summary(model, pairs) | facts
-                record.finish(self.folder, state)
-        elif not self.team.share(False):
-            trainer().run()
-        if self.team.size > 1:  # every process returns the best weights
-            weights = {name: tensor.cpu() for name, tensor in model.network.state_dict().items()}
-            model.network.eval().load_state_dict(self.team.share(weights))
-        return model
-
-    def _trainer(
-        self, model: BoundNetwork, pairs: ParallelData, validation: ValidationSet, recipe: Recipe
-    ) -> Trainer:
-        return Trainer(
-            model.network,
+        job = Job(
+            model,
+            self.origin.model if self.origin else None,
             self._objective(recipe),
             pairs,
+            validation,
             recipe.training,
-            validate=lambda network: validation(replace(model, network=network)),
-            keep=lambda network: save_weights(network, self.folder),
-            folder=self.folder,
-            seed=self.seed,
-            team=self.team,
+            self.folder,
+            self.seed,
+            self.team,
         )
+        job.carry_out(run, facts, resume=self.resume, force=self.force)
+        return model
 
     def _validation(self, valid: Corpus) -> ValidationSet:
         kind = TranslationSet if self.network_class.reads_text else CaptionSet
@@ -241,7 +205,7 @@ class Run:
             network.initialize()
         for module in network.modules():
             if isinstance(module, FeatureInput):
-                module.fit(_image_sample(examples))
+                module.fit(image_sample(examples))
         model = self._bind(
             recipe,
             longest,
@@ -254,26 +218,3 @@ class Run:
         training = recipe.training
         batching = FixedShapes if training.graphs else ParallelData
         return model, batching(examples, training.batch_tokens, training.batch_sentences)
-
-    def _identify(
-        self, model: BoundNetwork, pairs: ParallelData, validation: ValidationSet
-    ) -> dict[str, str]:
-        """Digests that tell whether a resumed run has the data that it started with."""
-        sample = [
-            hashlib.sha256(images.features.numpy().tobytes()).hexdigest()
-            for images in _image_sample(pairs.examples)
-        ]
-        return {
-            "training pairs": pairs.fingerprint(),
-            "vocabulary": digest([side.vocabulary.tokens for side in model.sides]),
-            "validation pairs": digest([validation.texts, validation.image_ids]),
-            "features": digest([model.provenance and asdict(model.provenance), sample]),
-            "init": digest(self.origin and self.origin.model.describe()),
-        }
-
-
-def _image_sample(examples: Examples) -> Iterator[Images]:
-    """A few at a time."""
-    for some in chunks(sampled_ids(examples), 32):
-        assert examples.store is not None
-        yield to_tensors(examples.store.batch(some), CPU)

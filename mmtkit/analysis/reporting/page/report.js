@@ -75,7 +75,7 @@ function article(sentence) {
   const canvas = element("canvas", { width: 380, height: 380 });
   const [change, sign] = [difference(sentence), Math.sign(gain(sentence))];
   const badge = element("span", { className: `difference ${["loss", "", "gain"][sign + 1]}` },
-    (change > 0 ? "+" : "") + change.toFixed(data.decimals));
+    (change > 0 ? "+" : "") + Number(change.toFixed(data.decimals)).toFixed(data.decimals));
 
   addLine(sentence.label, "source", data.src, [sentence.source ?? ""], sentence.outputs.length > 1 ? badge : "");
   for (const [name, pieces] of sentence.segmentations) addLine(name, "pieces", data.src, [pieces]);
