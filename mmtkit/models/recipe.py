@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -44,6 +44,13 @@ class Recipe:
         )
 
 
+class Inherited(NamedTuple):
+    """What a training takes from the model of --init."""
+
+    settings: Mapping[str, Any]
+    pretrained: bool  # that model is an encoder, and this training makes a translator of it
+
+
 def preset_names() -> list[str]:
     return sorted(path.stem for path in PRESETS.glob("*.toml"))
 
@@ -65,11 +72,11 @@ def resolve_recipe(
     preset: str | None = None,
     config: StrPath | None = None,
     overrides: Mapping[str, Any] | None = None,
-    inherited: Mapping[str, Any] | None = None,
+    inherited: Inherited | None = None,
 ) -> Recipe:
     """The recipe for a corpus of so many `pairs`. `overrides` override `config`, and it the preset.
 
-    With the settings `inherited` from a saved model, it is the preset's recipe for fine-tuning.
+    With what is `inherited` from a saved model, it is the preset's recipe for fine-tuning.
     """
     classes: dict[str, type[Settings]] = {
         "text": TextSettings,
@@ -80,8 +87,7 @@ def resolve_recipe(
         classes["search"] = SearchSettings
     known = [f"{section}.{key}" for section, cls in classes.items() for key in cls.model_fields]
     values: dict[str, dict[str, Any]] = {section: {} for section in classes}
-    layers, tuning = _preset_layers(preset or network_class.default_preset, network_class, pairs)
-    layers += [] if inherited is None else [*tuning, dict(inherited)]
+    layers = _preset_layers(preset or network_class.default_preset, network_class, pairs, inherited)
     for layer in [*layers, read_toml(config) if config else {}, overrides or {}]:
         for name, value in flatten(layer):
             section, key = _full_name(name, known).split(".")
@@ -93,16 +99,23 @@ def resolve_recipe(
 
 
 def _preset_layers(
-    name: str, network_class: type[Trainable], pairs: int
-) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """A preset's parts that apply, and those that apply as well with --init."""
+    name: str, network_class: type[Trainable], pairs: int, inherited: Inherited | None
+) -> list[dict[str, Any]]:
+    """A preset's parts that apply. With --init, its part for that and the inherited come last."""
     if name not in preset_names():
         raise unknown_name("preset", name, preset_names())
     preset = read_toml(PRESETS / f"{name}.toml")
     families, tuning = preset.pop("architectures", []), preset.pop("init", {})
+    after_pretraining = preset.pop("pretrained", tuning)
     if families and not issubclass(network_class, tuple(NETWORKS[f] for f in families)):
         raise InputError(f"The preset {name} is for {' and '.join(families)}, and their kin.")
-    return _parts(preset, network_class, pairs), _parts(tuning, network_class, pairs)
+    layers = _parts(preset, network_class, pairs)
+    if inherited:
+        layers += _parts(
+            after_pretraining if inherited.pretrained else tuning, network_class, pairs
+        )
+        layers.append(dict(inherited.settings))
+    return layers
 
 
 def _parts(

@@ -180,7 +180,7 @@ class Workshop:
                 init.recipe.model, init.recipe.text.joint_vocabulary, cls
             )
         recipe = resolve_recipe(cls, pairs, system.preset, None, given, inherited)
-        check_inherited(recipe, inherited or {})
+        check_inherited(recipe, inherited)
         search = models.SearchSettings.model_fields
         return {k: v for k, v in given.items() if k.removeprefix("search.") not in search}, recipe
 

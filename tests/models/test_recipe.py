@@ -3,7 +3,7 @@ import pytest
 from mmtkit.core import InputError
 from mmtkit.core.settings import read_toml
 from mmtkit.models.networks import NETWORKS, Sizes, Transformer
-from mmtkit.models.recipe import PRESETS, parse_assignment, preset_names, resolve_recipe
+from mmtkit.models.recipe import PRESETS, Inherited, parse_assignment, preset_names, resolve_recipe
 
 SUITED = [
     (preset, arch)
@@ -27,6 +27,14 @@ def test_every_preset_resolves_for_any_corpus(preset, arch):
         for pairs in (10, 2_000, 29_000, 200_000, 3_000_000)
     ]
     assert steps == sorted(steps)
+
+
+def test_the_default_rates_are_lowered_after_a_translator_and_not_after_pre_training():
+    scratch, warm, pretrained = (
+        resolve_recipe(Transformer, 10, inherited=inherited).training.muon_learning_rate
+        for inherited in (None, Inherited({}, False), Inherited({}, True))
+    )
+    assert warm < scratch == pretrained
 
 
 def test_wu2021_is_transformer_tiny():

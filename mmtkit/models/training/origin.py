@@ -14,7 +14,7 @@ from mmtkit.models.inference.bound import BoundNetwork
 from mmtkit.models.networks import NetworkSettings, Tlm, Trainable, Transformer
 from mmtkit.models.networks.masked import TlmSettings
 from mmtkit.models.networks.regions import RegionReader
-from mmtkit.models.recipe import Recipe
+from mmtkit.models.recipe import Inherited, Recipe
 from mmtkit.models.side import Side
 from mmtkit.models.training.preparation import LEARNED_BPE, SidePlan, Steps
 from mmtkit.models.training.transfer import CrossAttention, transfer_weights, translator_tensors
@@ -73,7 +73,7 @@ class Origin:
         chosen = {"cross_attention": self.cross_attention, "adapt_min_count": self.adapt_min_count}
         return {key: value for key, value in chosen.items() if value is not None}
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Inherited:
         """Those that the saved weights depend on."""
         network = self.model.network
         joint = network.sizes.joint_vocabulary
@@ -123,20 +123,20 @@ class Origin:
 
 def inherited_settings(
     settings: NetworkSettings, joint_vocabulary: bool, network_class: type[Trainable]
-) -> dict[str, Any]:
+) -> Inherited:
     saved = dict(settings)
-    if isinstance(settings, TlmSettings):
-        saved |= {"decoder_layers": settings.encoder_layers, "opening_marker": True}
+    if pretrained := isinstance(settings, TlmSettings) and not issubclass(network_class, Tlm):
+        saved |= {"decoder_layers": saved["encoder_layers"], "opening_marker": True}
     inherited = {
         f"model.{key}": value
         for key, value in saved.items()
         if key in network_class.settings_class.model_fields and not key.endswith(_FREE)
     }
-    return inherited | {"text.joint_vocabulary": joint_vocabulary}
+    return Inherited(inherited | {"text.joint_vocabulary": joint_vocabulary}, pretrained)
 
 
-def check_inherited(recipe: Recipe, inherited: Mapping[str, Any]) -> None:
-    for name, value in inherited.items():
+def check_inherited(recipe: Recipe, inherited: Inherited | None) -> None:
+    for name, value in inherited.settings.items() if inherited else ():
         check_same(name, value, attrgetter(name)(recipe))
 
 

@@ -156,7 +156,7 @@ class Run:
     def _recipe(self, pairs: int) -> Recipe:
         cls, inherited = self.network_class, self.origin.settings() if self.origin else None
         recipe = resolve_recipe(cls, pairs, self.preset, self.config, self.settings, inherited)
-        check_inherited(recipe, inherited or {})
+        check_inherited(recipe, inherited)
         if not (cls.reads_text or recipe.text.joint_vocabulary):
             raise InputError(
                 "A captioner has one vocabulary, so text.joint_vocabulary must be true."
