@@ -103,7 +103,8 @@ def test_a_reordered_state_goes_on_from_the_chosen_hypotheses(network, batch, de
 
 @every_architecture
 def test_padding_changes_nothing(network, batch):
-    images = Images(*(part[:1, :2] for part in vars(batch.images).values()))
+    parts = batch.images.features, batch.images.padding, batch.images.boxes
+    images = Images(*(part[:1, :2] for part in parts))
     alone = Batch(batch.source[:1, :3], batch.target[:1, :4], images)
     expected = forced_logits(network, batch)[:1, :4]
     assert torch.allclose(forced_logits(network, alone), expected, atol=1e-4)
