@@ -1,30 +1,37 @@
 """Dropout with cheap random numbers."""
 
-import math
+from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-_LEVELS = 2**16
+TABLE = 2**22
+
+
+@lru_cache(maxsize=8)
+def _mask_table(rate: float, dtype: torch.dtype) -> Tensor:
+    """Zero with probability `rate`, and otherwise the factor that keeps the mean."""
+    with torch.inference_mode(False):
+        draws = torch.rand(TABLE, generator=torch.Generator().manual_seed(0))
+        return ((draws >= rate) / (1 - rate)).to(dtype)
+
+
+def _cpu_mask(x: Tensor, rate: float) -> Tensor:
+    """Slices of one long mask, at random offsets: drawing a number for each element is slow."""
+    table, longest = _mask_table(rate, x.dtype), TABLE // 2
+    sizes = [min(longest, x.numel() - start) for start in range(0, x.numel(), longest)]
+    offsets = torch.randint(longest, (len(sizes),)).tolist()
+    slices = [table[offset : offset + size] for offset, size in zip(offsets, sizes, strict=True)]
+    return (slices[0] if len(slices) == 1 else torch.cat(slices)).view(x.shape)
 
 
 class Dropout(nn.Module):
-    """On a CPU, drawing a number for each element is slow, so one 64-bit draw serves four."""
-
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.training or self.rate == 0:
+        if not self.training or self.rate == 0 or not x.numel():
             return x
-        if x.device.type != "cpu":
-            return F.dropout(x, self.rate)
-        dropped = int(self.rate * _LEVELS)
-        bits = torch.empty(math.ceil(x.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
-        uniform = bits.view(torch.int16)[: x.numel()].view(x.shape)
-        # 0 or 1 by arithmetic: comparisons and masks are several times slower on a CPU.
-        threshold = dropped - _LEVELS // 2
-        keep = uniform.clamp_(threshold - 1, threshold).sub_(threshold - 1) if dropped else 1
-        return x * (torch.as_tensor(keep).to(x.dtype) * (_LEVELS / (_LEVELS - dropped)))
+        return x * _cpu_mask(x, self.rate) if x.is_cpu else F.dropout(x, self.rate)

@@ -28,6 +28,7 @@ class EncoderSettings(NetworkSettings):
     activation: Literal["relu", "gelu"] = "relu"
     bias: bool = False
     attention_dropout: Rate = 0.0
+    token_dropout: Rate = Field(0.0, exclude_if=operator.not_)  # a dropped token keeps its position
     positions: Literal["sinusoidal", "learned"] = "sinusoidal"
     learned_positions: PositiveInt = 512
     language_embeddings: bool = False
@@ -83,10 +84,12 @@ class InputEmbedding(nn.Module):
         self.positions = embedding_table(settings.learned_positions, dim) if learned else None
         self.language = embedding_table(languages, dim) if settings.language_embeddings else None
         self.norm = layer_norm(settings) if settings.embedding_norm else nn.Identity()
-        self.dropout = Dropout(settings.dropout)
+        self.dropout, self.token_dropout = Dropout(settings.dropout), settings.token_dropout
 
     def forward(self, vectors: Tensor, first_position: int = 0, language: int = 0) -> Tensor:
         _, length, dim = vectors.shape
+        if self.training and self.token_dropout:
+            vectors = vectors * (torch.rand_like(vectors[..., :1]) >= self.token_dropout)
         positions = torch.arange(first_position, first_position + length, device=vectors.device)
         place = sinusoids(positions, dim) if self.positions is None else self.positions(positions)
         if self.language is not None:
