@@ -116,11 +116,21 @@ class Framing:
         if self.fit == "squeeze":
             return np.asarray(picture.resize(square, method))
         if self.fit == "crop":
-            side = min(width, height) * self.crop_share
-            left, top = (width - side) / 2, (height - side) / 2
-            return np.asarray(picture.resize(square, method, (left, top, left + side, top + side)))
+            return np.asarray(picture.resize(square, method, self._crop_box(width, height)))
         width, height = (max(1, round(n * self.size / max(picture.size))) for n in picture.size)
         canvas = Image.new("RGB", square, WHITE)
         corner = ((self.size - width) // 2, (self.size - height) // 2)
         canvas.paste(picture.resize((width, height), method), corner)
         return np.asarray(canvas)
+
+    def _crop_box(self, width: int, height: int) -> tuple[float, float, float, float]:
+        """What torchvision keeps, which resizes to whole pixels and then crops whole pixels."""
+        short = int(self.size / self.crop_share)
+
+        def span(length: int) -> tuple[float, float]:
+            resized = short * length // min(width, height)
+            start = round((resized - self.size) / 2)
+            return start * length / resized, (start + self.size) * length / resized
+
+        (left, right), (top, bottom) = span(width), span(height)
+        return left, top, right, bottom

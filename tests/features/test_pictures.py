@@ -69,3 +69,13 @@ def test_two_different_files_with_one_id_are_refused(tmp_path):
     (tmp_path / "1.png").write_text("another")
     with pytest.raises(InputError, match="share the id '1'"):
         PictureFolder(tmp_path).select(None)
+
+
+@pytest.mark.parametrize("size", [(500, 333), (224, 299), (100, 100), (731, 64)])
+def test_a_crop_is_torchvisions(size):
+    from torchvision import transforms
+
+    picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(*size, 3), dtype="u1"))
+    theirs = transforms.CenterCrop(224)(transforms.Resize(256)(picture))
+    ours = Framing(224, "crop", 0.875)(picture)
+    assert np.abs(ours.astype(int) - theirs).max() <= 2
