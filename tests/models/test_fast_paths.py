@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from mmtkit.models.inference.search import top_by_blocks
+from mmtkit.models.inference.search import best_continuations
 from mmtkit.models.networks.attention import Attention, padding_bias
-from mmtkit.models.networks.dropout import Dropout
-from mmtkit.models.networks.linear import Linear, wide_linear
+from mmtkit.models.networks.dropout import TABLE, Dropout
+from mmtkit.models.networks.layers import EncoderSettings, InputEmbedding
+from mmtkit.models.networks.linear import Linear, linear
 from mmtkit.models.training.loss import output_loss
 from mmtkit.models.training.optimizers import StackedMuon
 
@@ -66,21 +67,25 @@ def test_padded_rows_change_no_product_and_no_gradient(batch, length):
 
 @given(st.integers(30, 70), st.booleans())
 @torch.no_grad()
-def test_the_wide_output_layer_equals_a_linear_one(sentences, with_bias):
+def test_a_product_by_convolution_equals_a_plain_one(sentences, with_bias):
     torch.manual_seed(0)
     inputs = torch.randn(sentences, 5, 8), torch.randn(1200, 8), torch.randn(1200)
     inputs = *inputs[:2], inputs[2] if with_bias else None
-    torch.testing.assert_close(wide_linear(*inputs), F.linear(*inputs))
+    torch.testing.assert_close(linear(*inputs), F.linear(*inputs))
 
 
-@given(st.integers(10, 6000), st.integers(1, 10), st.sampled_from([0, 0.5, 0.9999]))
-def test_the_top_by_blocks_is_the_top(width, count, ruled_out):
+@given(
+    st.integers(10, 3000), st.integers(1, 5), st.integers(1, 10), st.sampled_from([0, 0.5, 0.9999])
+)
+def test_the_best_by_blocks_are_the_best(width, beams, count, ruled_out):
     torch.manual_seed(width)
-    values = torch.randn(4, width).masked_fill(torch.rand(4, width) < ruled_out, -torch.inf)
+    shape, scores = (4, beams, width), torch.randn(4, beams)
+    values = torch.randn(shape).masked_fill(torch.rand(shape) < ruled_out, -torch.inf)
     values[0], values[1] = values[0].sort().values, values[1].sort(descending=True).values
-    best, places = top_by_blocks(values, count)
-    assert torch.equal(best, values.topk(count).values)
-    assert torch.equal(best, values.gather(1, places))
+    best, beam, token = best_continuations(scores, values, count)
+    totals, places = (values + scores[..., None]).flatten(1), beam * width + token
+    assert torch.equal(best, totals.topk(count).values)
+    assert torch.equal(best, totals.gather(1, places))
     assert all(len(set(row)) == count for row in places.tolist())
 
 
@@ -103,6 +108,27 @@ def test_dropout_drops_its_share_in_every_place_and_keeps_the_mean(rate):
     assert (dropped == 0).float().mean(0).tolist() == pytest.approx([rate] * 4, abs=0.01)
     assert dropped.mean().item() == pytest.approx(1, abs=0.02)
     assert Dropout(rate).eval()(dropped) is dropped
+
+
+@pytest.mark.parametrize("size", [10_000, TABLE + 5])
+def test_two_dropout_masks_are_independent_and_follow_the_seed(size):
+    def two():
+        torch.manual_seed(0)
+        return torch.stack([Dropout(0.5)(torch.ones(size)) for _ in range(2)])
+
+    masks = two()
+    assert masks.prod(0).mean().item() == pytest.approx(1, abs=0.1)
+    assert torch.equal(masks, two())
+
+
+def test_token_dropout_hides_whole_tokens_and_keeps_their_positions():
+    torch.manual_seed(0)
+    embed = InputEmbedding(EncoderSettings(dim=8, dropout=0, token_dropout=0.25))
+    vectors = torch.randn(400, 10, 8)
+    trained = embed(vectors)
+    hidden, kept = ((trained == embed.eval()(x)).all(-1) for x in (0 * vectors, vectors))
+    assert (hidden ^ kept).all()
+    assert hidden.float().mean().item() == pytest.approx(0.25, abs=0.03)
 
 
 def test_stacked_muon_equals_torchs():

@@ -11,13 +11,14 @@ from mmtkit.core.errors import InputError
 from mmtkit.core.images import ImageList, Provenance
 from mmtkit.core.lines import check_lists
 from mmtkit.core.protocols import FeatureStore
+from mmtkit.models.allocator import keep_freed_memory
 from mmtkit.models.batches import Examples, cut_batches
 from mmtkit.models.networks import Batch, NetworkSettings, Trainable
 from mmtkit.models.side import Side
 
 MAX_TOKENS = 1000
 BATCH_TOKENS = 4096  # keeps a batch of very long lines within memory
-DEFAULT_BATCH_SIZE = 64
+DEFAULT_BATCH_SIZE = 128
 
 
 def token_limit(settings: NetworkSettings) -> int:
@@ -99,6 +100,7 @@ class BoundNetwork:
         self, examples: Examples, rows: Sequence[int], beam: int = 1
     ) -> Iterator[tuple[list[int], Batch]]:
         """These rows in batches of similar length."""
+        keep_freed_memory()
         self.network.eval()
         texts = [examples.sources, *filter(None, [examples.targets])]
         lengths = np.array([[len(ids) for ids in text] for text in texts], dtype=np.int64).max(0)

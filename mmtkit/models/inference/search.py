@@ -12,7 +12,7 @@ from mmtkit.models.networks.base import DecoderState
 from mmtkit.models.vocabulary import END, MARKERS, START
 
 MAX_BEAM = 1000
-BLOCK = 128
+BLOCK = 64
 
 _NEVER_WRITTEN = [marker for marker in range(MARKERS) if marker != END]
 
@@ -73,7 +73,8 @@ def beam_search(
         log_probs[..., END] = ends
         if draws is not None:
             log_probs = _keep_drawn(log_probs, draws[sentences, length], settings)
-        top_scores, top_beams, top_tokens = _best_continuations(scores, log_probs, settings.beam)
+        # Twice the beam, since at most half of them can be END.
+        top_scores, top_beams, top_tokens = best_continuations(scores, log_probs, 2 * settings.beam)
 
         ending = (top_tokens == END) & (top_scores > -torch.inf)
         ending[:, settings.beam :] = False
@@ -116,24 +117,27 @@ def _keep_drawn(log_probs: Tensor, draws: Tensor, settings: SearchSettings) -> T
     return torch.full_like(log_probs, -torch.inf).scatter(-1, drawn, log_probs.gather(-1, drawn))
 
 
-def _best_continuations(
-    scores: Tensor, log_probs: Tensor, beam: int
+def best_continuations(
+    scores: Tensor,  # (sentences, beams)
+    log_probs: Tensor,  # (sentences, beams, vocabulary)
+    count: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The score, beam and token of the best 2 * beam: at most half of them can be END."""
-    vocabulary = log_probs.size(-1)
-    totals = log_probs.add_(scores[..., None]).flatten(1)  # (sentences, beams * vocabulary)
-    best, places = top_by_blocks(totals, min(2 * beam, totals.size(1)))
+    """The total, beam and token of each sentence's best `count`.
+
+    They lie in the blocks of tokens with the best maxima, and maxima cost far less than `topk`.
+    """
+    _, beams, vocabulary = log_probs.shape
+    blocks, device = vocabulary // BLOCK, log_probs.device
+    places = torch.arange(beams * vocabulary, device=device).view(beams, vocabulary)
+    if beams * blocks >= 2 * count:
+        maxima = log_probs.unfold(-1, BLOCK, BLOCK).amax(-1) + scores[..., None]
+        chosen = maxima.flatten(1).topk(count).indices  # (sentences, count)
+        inside = places.unfold(-1, BLOCK, BLOCK).flatten(0, 1)[chosen].flatten(1)
+        rest = places[:, blocks * BLOCK :].flatten()
+        places = torch.cat([inside, rest.expand(len(scores), -1)], 1)
+    else:
+        places = places.flatten().expand(len(scores), -1)
+    totals = log_probs.flatten(1).gather(1, places) + scores.gather(1, places // vocabulary)
+    best, ranks = totals.topk(min(count, totals.size(1)))
+    places = places.gather(1, ranks)
     return best, places // vocabulary, places % vocabulary
-
-
-def top_by_blocks(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`topk` of each row. The best lie in the blocks with the best maxima, and those are cheap."""
-    blocks = values.size(1) // BLOCK
-    if blocks < 2 * count:
-        return values.topk(count)
-    best_blocks = values.unfold(1, BLOCK, BLOCK).amax(-1).topk(count).indices  # (rows, count)
-    inside = best_blocks[..., None] * BLOCK + torch.arange(BLOCK, device=values.device)
-    rest = torch.arange(blocks * BLOCK, values.size(1), device=values.device)
-    candidates = torch.cat([inside.flatten(1), rest.expand(len(values), -1)], 1)
-    best, chosen = values.gather(1, candidates).topk(count)
-    return best, candidates.gather(1, chosen)

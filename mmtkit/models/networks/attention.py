@@ -12,6 +12,7 @@ from mmtkit.models.networks.dropout import Dropout
 from mmtkit.models.networks.linear import Linear
 
 SHORT = 64  # up to so many keys, the fused kernel does not pay on a CPU
+VECTOR = 16  # floats in a CPU's widest register
 
 
 class KeyValues(NamedTuple):
@@ -21,10 +22,25 @@ class KeyValues(NamedTuple):
     def select(self, rows: Tensor) -> KeyValues:
         return KeyValues(self.keys.index_select(0, rows), self.values.index_select(0, rows))
 
-    def followed_by(self, new: KeyValues) -> KeyValues:
-        return KeyValues(
-            torch.cat([self.keys, new.keys], 2), torch.cat([self.values, new.values], 2)
-        )
+    def with_step(self, new: KeyValues, position: int) -> KeyValues:
+        """One more position, written in place. `step_bias` hides the zeros after it."""
+        missing = _room(position) - self.keys.size(2)
+        grown = KeyValues(*(F.pad(part, (0, 0, 0, missing)) for part in self)) if missing else self
+        for part, step in zip(grown, new, strict=True):
+            part[:, :, position : position + 1] = step
+        return grown
+
+
+def _room(position: int) -> int:
+    """A cache's length. Growing it is a copy, and short products are slow."""
+    return max(VECTOR, position // 4 * 4 + 4)
+
+
+def step_bias(position: int, device: torch.device) -> Tensor:
+    """(1, room), minus infinity after `position`."""
+    return torch.where(torch.arange(_room(position), device=device) > position, -torch.inf, 0.0)[
+        None
+    ]
 
 
 def padding_bias(padding: Tensor) -> Tensor:
@@ -42,6 +58,13 @@ def _laid_out(heads: Tensor) -> Tensor:
     if heads.dtype == torch.bfloat16 and not heads.is_cuda:
         return heads.to(torch.float32, memory_format=torch.contiguous_format)
     return heads.contiguous()
+
+
+def short_softmax(scores: Tensor) -> Tensor:
+    """On a CPU, rows shorter than a vector register take five times as long as full ones."""
+    if not scores.is_cpu or (length := scores.size(-1)) >= VECTOR:
+        return scores.softmax(-1)
+    return F.pad(scores, (0, VECTOR - length), value=-torch.inf).softmax(-1)[..., :length]
 
 
 class Attention(nn.Module):
@@ -71,7 +94,7 @@ class Attention(nn.Module):
         queries = self._queries(x)
         with torch.autocast("cpu", enabled=False):
             scores = (queries * queries.size(-1) ** -0.5) @ memory.keys.mT
-            weights = (scores if bias is None else scores + bias.to(scores.dtype)).softmax(-1)
+            weights = short_softmax(scores if bias is None else scores + bias.to(scores.dtype))
             context = self.dropout(weights) @ memory.values
         return self._merge_heads(context), weights
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmtkit.core.settings import Settings
-from mmtkit.models.networks.linear import wide_linear
+from mmtkit.models.networks.linear import linear
 from mmtkit.models.vocabulary import END, START
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
@@ -124,7 +124,7 @@ class Trainable(nn.Module, ABC):
         """Its (vocabulary, dim) weight and its bias, so that callers can apply it in pieces."""
 
     def logits(self, hidden: Tensor) -> Tensor:
-        return wide_linear(hidden, *self.output_layer())
+        return linear(hidden, *self.output_layer())
 
     def initialize(self) -> None:
         """Draw the weights again, if the settings ask for another kind than the modules' own."""

@@ -158,13 +158,15 @@ class DecoderLayer(EncoderLayer):
         self,
         x: Tensor,  # (sentences * beams, length, dim)
         cache: LayerCache,
-        self_bias: Tensor | None,
+        self_bias: Tensor,
         memory_bias: Tensor,
+        position: int | None,  # of this one step; None for a whole sentence
     ) -> Tensor:
         def attend_to_past(x: Tensor) -> Tensor:
-            new = self.self_attention.project(x)
-            cache.past = new if cache.past is None else cache.past.followed_by(new)
-            return self.self_attention(x, cache.past, self_bias)
+            seen = self.self_attention.project(x)
+            if position is not None:
+                seen = cache.past = (cache.past or seen).with_step(seen, position)
+            return self.self_attention(x, seen, self_bias)
 
         def attend_to_memory(x: Tensor) -> Tensor:
             queries = x.view(len(memory_bias), -1, x.size(-1))  # (sentences, beams * length, dim)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 ROW_STEP = 64
-WIDE, MANY = 1000, 176  # outputs and rows; below that, torch does not use oneDNN
+MANY_ROWS = 176  # below that, torch does not use oneDNN
 
 
 def compute_dtype(device: torch.device, otherwise: torch.dtype) -> torch.dtype:
@@ -25,24 +25,26 @@ def padded_rows(rows: Tensor) -> Tensor:
     return F.pad(rows, (0, 0, 0, missing))
 
 
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`F.linear`, by the quickest way for this device, precision and size."""
+    count, dtype = x.numel() // x.size(-1), compute_dtype(x.device, x.dtype)
+    if x.is_cpu and dtype == torch.bfloat16:
+        outputs = F.linear(padded_rows(x.reshape(count, x.size(-1)).to(dtype)), weight, bias)
+    elif x.is_cpu and dtype == torch.float32 and count >= MANY_ROWS and not torch.is_grad_enabled():
+        outputs = _by_convolution(x.reshape(count, -1), weight, bias)
+    else:
+        return F.linear(x, weight, bias)
+    return outputs[:count].view(*x.shape[:-1], len(weight))
+
+
+def _by_convolution(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Torch gives float32 products to MKL and convolutions to oneDNN, on AMD twice as fast."""
+    if missing := -len(rows) % 16:
+        rows = F.pad(rows, (0, 0, 0, missing))
+    picture = rows[None, None].permute(0, 3, 1, 2)  # (1, dim, 1, rows), channels last
+    return F.conv2d(picture, weight[..., None, None], bias)[0, :, 0].T.contiguous()
+
+
 class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        if not x.is_cpu or (dtype := compute_dtype(x.device, x.dtype)) != torch.bfloat16:
-            return super().forward(x)
-        rows = x.reshape(-1, x.size(-1)).to(dtype)
-        return (
-            super().forward(padded_rows(rows))[: len(rows)].view(*x.shape[:-1], self.out_features)
-        )
-
-
-def wide_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """`F.linear` for an output layer in inference, as a 1 by 1 convolution.
-
-    Torch gives float32 products to MKL and convolutions to oneDNN. On AMD, oneDNN is twice as fast.
-    """
-    rows = x.reshape(-1, x.size(-1))
-    if not x.is_cpu or torch.is_grad_enabled() or len(weight) < WIDE or len(rows) < MANY:
-        return F.linear(x, weight, bias)
-    picture = F.pad(rows, (0, 0, 0, -len(rows) % 16))[None, None].permute(0, 3, 1, 2)
-    outputs = F.conv2d(picture, weight[..., None, None], bias)[0, :, 0].T  # (rows, outputs)
-    return outputs[: len(rows)].contiguous().view(*x.shape[:-1], -1)
+        return linear(x, self.weight, self.bias)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from mmtkit.models.networks.attention import causal_bias, padding_bias
+from mmtkit.models.networks.attention import causal_bias, padding_bias, step_bias
 from mmtkit.models.networks.base import Batch, Memory, Network, Sizes, opened
 from mmtkit.models.networks.layers import (
     DecoderLayer,
@@ -75,7 +75,7 @@ class Transformer(Network):
     def decode(self, previous: Tensor, memory: Memory) -> Tensor:
         # Padding comes last, so the causal mask already hides it from every real token.
         bias = causal_bias(previous.size(1), previous.device)
-        return self._run_decoder(previous, self.start(memory), bias)
+        return self._run_decoder(previous, self.start(memory), bias, None)
 
     def start(self, memory: Memory) -> TransformerState:
         caches = [
@@ -85,15 +85,19 @@ class Transformer(Network):
         return TransformerState(caches, padding_bias(memory.padding))
 
     def step(self, tokens: Tensor, state: TransformerState) -> Tensor:
-        return self._run_decoder(tokens.reshape(-1, 1), state, None).view(*tokens.shape, -1)
+        bias = step_bias(state.position, tokens.device)
+        hidden = self._run_decoder(tokens.reshape(-1, 1), state, bias, state.position)
+        state.position += 1
+        return hidden.view(*tokens.shape, -1)
 
-    def _run_decoder(self, tokens: Tensor, state: TransformerState, bias: Tensor | None) -> Tensor:
+    def _run_decoder(
+        self, tokens: Tensor, state: TransformerState, bias: Tensor, position: int | None
+    ) -> Tensor:
         if self.settings.opening_marker:
             tokens = tokens.masked_fill(tokens == START, END)
-        x = self.target_input(self.target_tokens(tokens), state.position)
-        state.position += tokens.size(1)
+        x = self.target_input(self.target_tokens(tokens), position or 0)
         for layer, cache in zip(self.decoder, state.caches, strict=True):
-            x = layer(x, cache, bias, state.memory_bias)
+            x = layer(x, cache, bias, state.memory_bias, position)
         return self.decoder_norm(x)
 
     def output_layer(self) -> tuple[Tensor, Tensor | None]:

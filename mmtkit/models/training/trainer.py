@@ -18,7 +18,7 @@ from torch import Tensor
 from mmtkit.core.errors import Interrupted, MmtkitError
 from mmtkit.core.progress import progress_bar
 from mmtkit.core.team import ALONE, Team
-from mmtkit.models.allocator import reused_memory
+from mmtkit.models.allocator import keep_freed_memory
 from mmtkit.models.networks import Trainable
 from mmtkit.models.tensors import read_tensors, write_tensors
 from mmtkit.models.training.averaging import WeightAverage
@@ -99,6 +99,7 @@ class Trainer:
         self._note = ""
 
     def run(self) -> Progress:
+        keep_freed_memory()
         self._load_checkpoint()
         settings, progress, shown = self.settings, self.progress, self._leads
         log = TrainingLog(
@@ -112,7 +113,6 @@ class Trainer:
         began, saved_at = time.monotonic() - progress.seconds, progress.seconds
         with (
             closing(log),
-            reused_memory(),
             deferred_signals() as signals,
             progress_bar("Training", show=shown) as bar,
         ):
