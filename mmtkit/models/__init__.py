@@ -1,5 +1,6 @@
 """Networks, training, search and saved models."""
 
+from mmtkit.models.contract import check_architecture
 from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.ensembling import ensemble
 from mmtkit.models.inference.pretrained import Pretrained
@@ -16,6 +17,7 @@ __all__ = [
     "Pretrained",
     "SearchSettings",
     "Translation",
+    "check_architecture",
     "ensemble",
     "load",
     "load_captioner",

@@ -19,6 +19,8 @@ from mmtkit.models.networks.masked import Tlm, Vtlm
 from mmtkit.models.networks.object_relation import ObjectRelationTransformer
 from mmtkit.models.networks.selective import SelectiveTransformer
 from mmtkit.models.networks.transformer import Transformer, TransformerSettings
+from mmtkit.models.networks.visual import FeatureInput, FusionSettings
+from mmtkit.models.vocabulary import PAD
 
 ARCHITECTURES: dict[str, type[Network]] = {
     "transformer": Transformer,
@@ -37,10 +39,13 @@ __all__ = [
     "ARCHITECTURES",
     "NETWORKS",
     "OBJECTIVES",
+    "PAD",
     "Batch",
     "ConcatTransformer",
     "DecoderState",
     "DoublyAttentive",
+    "FeatureInput",
+    "FusionSettings",
     "GatedTransformer",
     "Gru",
     "Images",
