@@ -1,8 +1,12 @@
+import re
 import subprocess
 import sys
 
+import click
 import pytest
 
+from mmtkit.cli import main
+from mmtkit.core.progress import track
 from tests.support import all_commands, command, python, refusal, run, write
 
 RUN_AND_LIST_MODULES = """
@@ -37,6 +41,28 @@ def test_the_check_for_torch_can_fail():
 @pytest.mark.parametrize("names", list(all_commands()), ids=" ".join)
 def test_every_command_shows_an_example(names):
     assert f"mmtkit {' '.join(names)} " in run(*names, "--help")
+
+
+@pytest.mark.parametrize("names", list(all_commands()), ids=" ".join)
+def test_every_flag_is_explained(names):
+    found = main
+    for name in names:
+        found = found.get_command(None, name)
+    options = [p for p in found.params if isinstance(p, click.Option) and not p.hidden]
+    assert [option.opts for option in options if not option.help] == []
+
+
+def test_a_terminal_gets_the_outermost_bar_and_a_pipe_none(monkeypatch, capsys):
+    def shown():
+        for _ in track("ab", "Outer"):
+            assert list(track("cd", "Inner")) == ["c", "d"]
+        list(track("ef", "Next"))
+        return capsys.readouterr().err
+
+    monkeypatch.setenv("TERM", "xterm")
+    assert shown() == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert set(re.findall("Outer|Inner|Next", shown())) == {"Outer", "Next"}
 
 
 def test_a_group_runs_as_a_module():

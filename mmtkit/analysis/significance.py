@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.measurement import Measurement
+from mmtkit.core.progress import track
 
 Test = Literal["randomization", "bootstrap"]
 Interval = tuple[float, float]
@@ -68,7 +69,8 @@ def compare(
     """
     runs = {name: [m] if isinstance(m, Measurement) else list(m) for name, m in systems.items()}
     _check(runs, test, resamples)
-    resampled = {name: _System(own, resamples, seed) for name, own in runs.items()}
+    shown = track(runs.items(), "Resampling", len(runs))
+    resampled = {name: _System(own, resamples, seed) for name, own in shown}
     baseline, *others = resampled.values()
     tests = [_test(baseline, system, test, resamples, seed) for system in others]
     corrected = holm([found["p_uncorrected"] for found in tests])

@@ -9,6 +9,7 @@ from mmtkit.analysis.files import parse_scores, read_together
 from mmtkit.analysis.metrics import Scoring
 from mmtkit.core.errors import InputError
 from mmtkit.core.measurement import Measurement
+from mmtkit.core.progress import track
 
 
 def named_paths(specs: Sequence[str]) -> dict[str, list[str]]:
@@ -60,7 +61,10 @@ class Runs:
             except InputError as error:
                 raise InputError(f"{path}: {error}") from error
 
-        return {name: list(map(measured, paths)) for name, paths in self.systems.items()}
+        shown = track(
+            self.systems.items(), "Scoring", len(self.systems), show=metric_name != "comet"
+        )  # which has its own
+        return {name: list(map(measured, paths)) for name, paths in shown}
 
     def as_scores(self, name: str = "score") -> dict[str, list[Measurement]]:
         """Where the files hold one score a line, and not translations."""

@@ -10,9 +10,11 @@ import click
 from mmtkit import augment, features
 from mmtkit.core.commands import (
     Group,
+    data_option,
     force_option,
     loading_options,
     option_group,
+    out_option,
     search_options,
     seed_option,
     shard_option,
@@ -34,13 +36,12 @@ def _parse_ratio(_context: click.Context, _parameter: click.Parameter, text: str
 
 direction_options = option_group(
     click.option(
-        "--src", required=True, metavar="LANG", help="Of the model that the data will train."
+        "--src", required=True, metavar="LANG", help="The language that the new model will read."
     ),
-    click.option("--tgt", required=True, metavar="LANG"),
-    click.option("-o", "--output", required=True, metavar="PREFIX"),
+    click.option("--tgt", required=True, metavar="LANG", help="The language that it will write."),
+    out_option("PREFIX"),
     force_option,
 )
-data_option = click.option("--data", required=True, metavar="PREFIX")
 strategy_options = option_group(
     data_option,
     direction_options,
@@ -54,7 +55,12 @@ translator_option = click.option(
 
 
 def captioner_option(side: str, *, required: bool = True) -> Any:
-    return click.option(f"--{side}-captioner", required=required, metavar="MODEL")
+    return click.option(
+        f"--{side}-captioner",
+        required=required,
+        metavar="MODEL",
+        help="A captioner of that language.",
+    )
 
 
 @dataclass
@@ -63,18 +69,18 @@ class _Job:
 
     data: str
     direction: dict[str, Any]
-    output: str
+    out: str
     writing: dict[str, Any]
     loading: dict[str, Any]
 
     @classmethod
-    def of(cls, data: str, src: str, tgt: str, output: str, **options: Any) -> "_Job":
+    def of(cls, data: str, src: str, tgt: str, out: str, **options: Any) -> "_Job":
         writing = {name: options.pop(name) for name in ("tag", "shard", "force")}
         if torchrun_place()[1] > 1:
             from mmtkit import models  # imports torch
 
             writing["team"] = click.get_current_context().with_resource(models.torchrun_team())
-        return cls(data, {"src": src, "tgt": tgt}, output, writing, options)
+        return cls(data, {"src": src, "tgt": tgt}, out, writing, options)
 
     def translator(self, folder: str) -> Any:
         return _load(folder, captioner=False, **self.loading)
@@ -83,8 +89,8 @@ class _Job:
         return _load(folder, captioner=True, **self.loading)
 
     def run(self, strategy: augment.Strategy, *languages: str) -> None:
-        made = strategy(Corpus.read(self.data, languages), self.output, **self.writing)
-        logger.info("%s has %s pairs.", self.output, f"{len(made):,}")
+        made = strategy(Corpus.read(self.data, languages), self.out, **self.writing)
+        logger.info("%s has %s pairs.", self.out, f"{len(made):,}")
 
 
 def _load(folder: str, *, captioner: bool, stores: Sequence[str], **options: Any) -> Any:
@@ -192,10 +198,9 @@ def joint_caption(src_captioner: str | None, tgt_captioner: str | None, **option
 
 @main.command("pair-captions")
 @strategy_options
-@click.option("--pairs-per-image", type=int, default=1, show_default=True)
-@click.option(
-    "--features", multiple=True, hidden=True, expose_value=False
-)  # one command line serves all strategies
+@click.option("--pairs-per-image", type=int, default=1, show_default=True, help="The most to take.")
+# Unused, so that one command line serves all strategies.
+@click.option("--features", multiple=True, hidden=True, expose_value=False)
 @seed_option
 def pair_captions(pairs_per_image: int, seed: int, **options: Any) -> None:
     """Pair captions of one image that were written independently: the control.
@@ -217,7 +222,7 @@ def pair_captions(pairs_per_image: int, seed: int, **options: Any) -> None:
 @click.option("--keep-best", type=float, metavar="SHARE", help="Keep this share, by score.")
 @loading_options
 def filter_pairs(
-    data: str, src: str, tgt: str, output: str, force: bool, scorer: str | None, **options: Any
+    data: str, src: str, tgt: str, out: str, force: bool, scorer: str | None, **options: Any
 ) -> None:
     """Drop pairs with an empty side, a lopsided length or a low score.
 
@@ -226,16 +231,20 @@ def filter_pairs(
     """
     tests = {name: options.pop(name) for name in ("max_length_ratio", "min_score", "keep_best")}
     corpus = Corpus.read(data, [src, tgt])
-    corpus.check_output(output, force=force)
+    corpus.check_output(out, force=force)
     model = _load(scorer, captioner=False, **options) if scorer else None
     kept = augment.filter_pairs(corpus, src=src, tgt=tgt, scorer=model, **tests)
     made_by = {"filtered": data, **tests, "scorer": model and model.describe()}
-    kept.write(output, made_by=made_by, force=force)
+    kept.write(out, made_by=made_by, force=force)
 
 
 @main.command()
-@click.option("--real", multiple=True, required=True, metavar="PREFIX")
-@click.option("--synthetic", multiple=True, required=True, metavar="PREFIX")
+@click.option(
+    "--real", multiple=True, required=True, metavar="PREFIX", help="Several count as one."
+)
+@click.option(
+    "--synthetic", multiple=True, required=True, metavar="PREFIX", help="Several count as one."
+)
 @direction_options
 @click.option("--ratio", required=True, callback=_parse_ratio, help="Real to synthetic: 2, or 2:1.")
 @click.option(
@@ -247,7 +256,7 @@ def mix(
     synthetic: Sequence[str],
     src: str,
     tgt: str,
-    output: str,
+    out: str,
     force: bool,
     **options: Any,
 ) -> None:
@@ -258,4 +267,4 @@ def mix(
     """
     corpora = Corpus.read_all(real, [src, tgt]), Corpus.read_all(synthetic, [src, tgt])
     made_by = {"real": real, "synthetic": synthetic, **options}
-    augment.mix(*corpora, **options).write(output, made_by=made_by, force=force)
+    augment.mix(*corpora, **options).write(out, made_by=made_by, force=force)

@@ -79,6 +79,18 @@ def _parse_shard(
     return number, count
 
 
+def out_option(metavar: str) -> Callable[[F], F]:
+    """The `-o` of a command whose result is not text."""
+    return click.option("-o", "--output", "out", required=True, metavar=metavar, help="The result.")
+
+
+def count_option(flag: str, default: int, help: str, *, least: int = 1) -> Callable[[F], F]:
+    kind = click.IntRange(min=least)
+    return click.option(flag, type=kind, default=default, show_default=True, metavar="N", help=help)
+
+
+data_option = click.option("--data", required=True, metavar="PREFIX", help="The corpus to read.")
+images_option = click.option("--images", metavar="LIST", help="Each line's picture, one a line.")
 shard_option = click.option(
     "--shard", default="1/1", callback=_parse_shard, metavar="I/N", help="Do one part."
 )
@@ -90,7 +102,7 @@ output_option = click.option(
 )
 force_option = click.option("--force", is_flag=True, help="Replace the output if it exists.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-seed_option = click.option("--seed", type=click.IntRange(min=0), default=1, show_default=True)
+seed_option = count_option("--seed", 1, "Of all random choices.", least=0)
 device_option = click.option(
     "--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N."
 )

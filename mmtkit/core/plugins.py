@@ -14,8 +14,7 @@ def import_extra(module: str, extra: str) -> Any:
         return import_module(module)
     except ImportError as error:
         raise MmtkitError(
-            f"This needs the {extra!r} extra ({error}). "
-            f'In the mmtkit checkout, run: pip install ".[{extra}]"'
+            f'This needs the {extra!r} extra ({error}). Run: pip install "mmtkit[{extra}]"'
         ) from error
 
 

@@ -1,8 +1,9 @@
 """Progress bars, on standard error, and only where that is a terminal."""
 
 import sys
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 from rich.console import Console
@@ -15,6 +16,8 @@ from rich.progress import (
 )
 
 T = TypeVar("T")
+
+_terminal = threading.Lock()  # held by the outermost work, whose bar stands for all within it
 
 
 def shows_bars() -> bool:
@@ -41,16 +44,17 @@ def progress_bar(title: str, total: int | None = None, *, show: bool = True) -> 
         MofNCompleteColumn(),
         TimeRemainingColumn(),
         TextColumn("{task.fields[note]}", markup=False),
-        console=Console(stderr=True),
+        console=Console(file=sys.stderr),
         transient=True,
         redirect_stdout=False,
     )
-    bar = Bar(progress, title, total)
-    if show and shows_bars():
-        with progress:
-            yield bar
-    else:
-        yield bar
+    outermost = _terminal.acquire(blocking=False)
+    try:
+        with progress if outermost and show and shows_bars() else nullcontext():
+            yield Bar(progress, title, total)
+    finally:
+        if outermost:
+            _terminal.release()
 
 
 def track(

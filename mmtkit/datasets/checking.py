@@ -63,12 +63,12 @@ def check_corpus(
     prefix: StrPath,
     languages: Sequence[str] = (),
     *,
-    images: Container[str] | None = None,
+    features: Container[str] | None = None,
     against: Sequence[StrPath] = (),
 ) -> Checkup:
     """Check the `languages`, by default all that the prefix has, and the image list.
 
-    `images` is a store to look for each image in. `against` are other splits, to find overlap.
+    `features` is a store to look for each image in. `against` are other splits, to find overlap.
     """
     check_lists(languages=languages)
     check_lists(against=against)
@@ -87,9 +87,9 @@ def check_corpus(
     else:
         hashes = np.array([column.hashes[:rows] for column in columns.values()])
         found.duplicate_rows = rows - np.unique(hashes, axis=1).shape[1]
-        if images is not None:
+        if features is not None:
             _find_images(
-                found, corpus, images, [columns[lang].lengths[:rows] for lang in languages]
+                found, corpus, features, [columns[lang].lengths[:rows] for lang in languages]
             )
     for column in columns.values():
         if len(empty := np.flatnonzero(column.lengths[:rows] == 0)):

@@ -9,10 +9,12 @@ import click
 from mmtkit import datasets, features
 from mmtkit.core.commands import (
     Group,
+    count_option,
     features_option,
     force_option,
     json_option,
     option_group,
+    out_option,
     seed_option,
 )
 from mmtkit.core.corpus import IMAGES, Corpus
@@ -26,8 +28,10 @@ from mmtkit.datasets.scenes import SPLITS
 caption_options = option_group(
     click.option("--image-dir", metavar="DIR", help="The pictures; or else give --features."),
     features_option,
-    click.option("--lang", default="en", show_default=True, help="Of the captions."),
-    click.option("-o", "--output", required=True, metavar="PREFIX"),
+    click.option(
+        "--lang", metavar="LANG", default="en", show_default=True, help="Of the captions."
+    ),
+    out_option("PREFIX"),
     force_option,
     json_option,
 )
@@ -75,7 +79,7 @@ def download(as_json: bool, **options: Any) -> None:
     show_default=True,
     help="Those to train on. Validation and test keep one for each image.",
 )
-@click.option("-o", "--output", "out", required=True, metavar="DIR")
+@out_option("DIR")
 @force_option
 @json_option
 def entities(as_json: bool, **options: Any) -> None:
@@ -124,7 +128,7 @@ def _write_captions(
     path: str,
     image_dir: str | None,
     stores: Sequence[str],
-    output: str,
+    out: str,
     force: bool,
     as_json: bool,
     **options: Any,
@@ -133,15 +137,15 @@ def _write_captions(
         raise click.UsageError("Give either --image-dir or --features.")
     pictures = features.PictureFolder(image_dir) if image_dir else features.open_store(*stores)
     corpus = read(path, pictures, **options)
-    corpus.write(output, made_by={"converted": path, **options}, force=force)
-    _list({output: Corpus.read(output, corpus.languages)}, as_json)
+    corpus.write(out, made_by={"converted": path, **options}, force=force)
+    _list({out: Corpus.read(out, corpus.languages)}, as_json)
 
 
 @main.command()
 @click.argument("folder", metavar="DIR")
-@click.option("--train", type=click.IntRange(min=1), default=SPLITS["train"], show_default=True)
-@click.option("--val", type=click.IntRange(min=1), default=SPLITS["val"], show_default=True)
-@click.option("--test", type=click.IntRange(min=1), default=SPLITS["test"], show_default=True)
+@count_option("--train", SPLITS["train"], "Scenes in the training set.")
+@count_option("--val", SPLITS["val"], "Scenes in the validation set.")
+@count_option("--test", SPLITS["test"], "Scenes in the test set.")
 @seed_option
 def scenes(folder: str, seed: int, **sizes: int) -> None:
     """Draw scenes of shapes, with Japanese captions that omit what the English ones state.
@@ -156,7 +160,9 @@ def scenes(folder: str, seed: int, **sizes: int) -> None:
 
 @main.command()
 @click.argument("prefix")
-@click.option("--lang", "languages", multiple=True, help="Default: all that the prefix has.")
+@click.option(
+    "--lang", "languages", multiple=True, metavar="LANG", help="Default: all that the prefix has."
+)
 @features_option
 @click.option("--against", multiple=True, metavar="PREFIX", help="Another split, for overlap.")
 @json_option
@@ -166,7 +172,7 @@ def check(stores: Sequence[str], as_json: bool, **options: Any) -> None:
     \b
     mmtkit datasets check data/train --features store --against data/test2016
     """
-    found = datasets.check_corpus(images=features.open_optional(stores), **options)
+    found = datasets.check_corpus(features=features.open_optional(stores), **options)
     click.echo(to_json(asdict(found)) if as_json else _describe(found))
     if found.faults:
         raise MmtkitError("\n".join(found.faults))

@@ -8,7 +8,15 @@ from typing import Any, get_args
 import click
 
 from mmtkit import features
-from mmtkit.core.commands import Group, device_option, force_option, json_option, shard_option
+from mmtkit.core.commands import (
+    Group,
+    count_option,
+    device_option,
+    force_option,
+    json_option,
+    out_option,
+    shard_option,
+)
 from mmtkit.core.hardware import Precision
 from mmtkit.core.manifests import to_json
 from mmtkit.core.protocols import FeatureStore
@@ -30,15 +38,20 @@ def main() -> None:
 @main.command()
 @click.argument("image_dir")
 @click.option("--extractor", required=True, metavar="NAME", help=f"{', '.join(EXTRACTORS)}.")
-@click.option("-o", "--output", "out", required=True, metavar="STORE")
+@out_option("STORE")
 @click.option(
     "--images", "image_lists", multiple=True, metavar="LIST", help="Only the pictures listed here."
 )
 @click.option("--fit", type=click.Choice(get_args(Fit)), help="Default: the extractor's own.")
 @click.option("--size", type=int, help="Pixels a side. Default: the extractor's own.")
 @click.option("--grid", type=int, help="Pool to so many cells a side; 1 gives one vector.")
-@click.option("--batch-size", type=int, default=DEFAULT_BATCH_SIZE, show_default=True)
-@click.option("--precision", type=click.Choice(get_args(Precision)), default="auto")
+@count_option("--batch-size", DEFAULT_BATCH_SIZE, "Pictures at a time.")
+@click.option(
+    "--precision",
+    type=click.Choice(get_args(Precision)),
+    default="auto",
+    help="auto is bfloat16 on a CPU that has it.",
+)
 @shard_option
 @device_option
 @force_option
@@ -60,8 +73,8 @@ def extract(as_json: bool, **options: Any) -> None:
 
 @main.command("import")
 @click.argument("path")
-@click.option("--format", type=click.Choice(list(FORMATS)), required=True)
-@click.option("-o", "--output", "out", required=True, metavar="STORE")
+@click.option("--format", type=click.Choice(list(FORMATS)), required=True, help="The form of PATH.")
+@out_option("STORE")
 @click.option(
     "--images",
     "image_lists",
@@ -94,8 +107,14 @@ stores_argument = click.argument("stores", nargs=-1, required=True, metavar="STO
 @main.command()
 @stores_argument
 @click.option("--images", required=True, metavar="LIST", help="A row is written for each line.")
-@click.option("-o", "--output", "out", required=True, metavar="FILE.npy")
-@click.option("--array", type=click.Choice(get_args(Array)), default="features", show_default=True)
+@out_option("FILE.npy")
+@click.option(
+    "--array",
+    type=click.Choice(get_args(Array)),
+    default="features",
+    show_default=True,
+    help="Which of the store's arrays.",
+)
 @force_option
 def export(stores: Sequence[str], **options: Any) -> None:
     """Write a plain array of (images, regions, dim).

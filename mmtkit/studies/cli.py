@@ -7,7 +7,14 @@ from typing import Any
 
 import click
 
-from mmtkit.core.commands import Group, device_option, json_option, option_group, seed_option
+from mmtkit.core.commands import (
+    Group,
+    device_option,
+    json_option,
+    option_group,
+    out_option,
+    seed_option,
+)
 from mmtkit.core.errors import MmtkitError
 from mmtkit.core.manifests import read_json, to_json
 from mmtkit.studies.augmentation import Augmentation
@@ -22,7 +29,7 @@ DEMO_EXAMPLES = 3
 
 study_options = option_group(
     click.option("--config", required=True, metavar="FILE", help="The experiment, in TOML."),
-    click.option("-o", "--output", required=True, metavar="DIR"),
+    out_option("DIR"),
     click.option(
         "--list", "listing", is_flag=True, help="Print each step, its state, and its wait."
     ),
@@ -39,46 +46,46 @@ def main() -> None:
 
 @main.command()
 @study_options
-def grid(config: str, output: str, device: str, **options: Any) -> None:
+def grid(config: str, out: str, device: str, **options: Any) -> None:
     """Train systems over several seeds, test them against a baseline, and write the table.
 
     \b
     mmtkit study grid --config grid.toml -o runs
     """
-    _carry_out(Grid.read(config).plan(output, device), **options)
+    _carry_out(Grid.read(config).plan(out, device), **options)
 
 
 @main.command()
 @study_options
-def augmentation(config: str, output: str, device: str, **options: Any) -> None:
+def augmentation(config: str, out: str, device: str, **options: Any) -> None:
     """Nakamura & Yoshinaga's study: train generators, make synthetic pairs, and test each kind.
 
     \b
     mmtkit study augmentation --config examples/augmentation-small.toml -o runs
     """
-    _carry_out(Augmentation.read(config).plan(output, device), **options)
+    _carry_out(Augmentation.read(config).plan(out, device), **options)
 
 
 @main.command()
 @study_options
-def pretraining(config: str, output: str, device: str, **options: Any) -> None:
+def pretraining(config: str, out: str, device: str, **options: Any) -> None:
     """Hirasawa & Komachi's study of pre-training: NMT and MMT from scratch, TLM and VTLM.
 
     \b
     mmtkit study pretraining --config examples/pretraining-small.toml -o runs
     """
-    _carry_out(Pretraining.read(config).plan(output, device), **options)
+    _carry_out(Pretraining.read(config).plan(out, device), **options)
 
 
 @main.command()
 @study_options
-def subwords(config: str, output: str, device: str, **options: Any) -> None:
+def subwords(config: str, out: str, device: str, **options: Any) -> None:
     """Hirasawa & Komachi's study of segmentation: general, in-domain and adapted subwords.
 
     \b
     mmtkit study subwords --config examples/subwords-small.toml -o runs
     """
-    _carry_out(Subwords.read(config).plan(output, device), **options)
+    _carry_out(Subwords.read(config).plan(out, device), **options)
 
 
 def _carry_out(study: Study, listing: bool, only: str | None, as_json: bool) -> None:

@@ -1,7 +1,8 @@
 """What the config files of all studies share. Their paths are relative to the file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,7 +12,7 @@ from mmtkit.analysis.comet import DEFAULT_MODEL
 from mmtkit.analysis.significance import DEFAULT_RESAMPLES, MAX_RESAMPLES, MIN_RESAMPLES
 from mmtkit.core.errors import InputError
 from mmtkit.core.outputs import StrPath
-from mmtkit.core.settings import Settings, read_toml
+from mmtkit.core.settings import Settings, flatten, read_toml
 from mmtkit.features.pictures import Fit
 from mmtkit.studies.runner import NAME_PART
 
@@ -39,6 +40,15 @@ def table(cls: type[Settings], section: str) -> BeforeValidator:
     return BeforeValidator(
         lambda v: v if v is None or isinstance(v, cls) else cls.parse(v, section)
     )
+
+
+def layered(*tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings under flat keys, in the order that lets the last spelling of each one win."""
+    settings: dict[str, Any] = {}
+    for key, value in chain(*map(flatten, tables)):
+        settings.pop(key, None)
+        settings[key] = value
+    return settings
 
 
 class Extraction(Settings):

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from mmtkit.core.manifests import digest, read_json, write_json
+from mmtkit.core.progress import track
 
 
 def visible_files(folder: Path) -> list[str]:
@@ -28,7 +29,8 @@ def path_digest(path: Path, cache: Path) -> str:
     entry = cache / f"{digest(str(path))}.json"
     if entry.exists() and (known := read_json(entry))["stamp"] == stamp:
         return known["digest"]
-    found = digest({name: _file_digest(path / name) for name in names})
+    shown = track(names, f"Reading {path.name}", len(names))
+    found = digest({name: _file_digest(path / name) for name in shown})
     if cache.parent.is_dir():  # listing a study that has not begun writes nothing
         write_json(entry, {"stamp": stamp, "digest": found})
     return found

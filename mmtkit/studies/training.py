@@ -14,16 +14,15 @@ from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.hardware import choose_device
 from mmtkit.core.prefixes import corpus_files
-from mmtkit.core.settings import flatten
 from mmtkit.features.extractors import check_extractor_name
 from mmtkit.features.pictures import PictureFolder
 from mmtkit.models.architectures import architecture_name, find_architecture
 from mmtkit.models.networks import NETWORKS, OBJECTIVES, Trainable
 from mmtkit.models.recipe import Recipe, resolve_recipe
 from mmtkit.models.saving import open_model
-from mmtkit.models.training.origin import check_inherited, inherited_settings
+from mmtkit.models.training.origin import BPE_SETTINGS, check_inherited, inherited_settings
 from mmtkit.models.training.preparation import LEARNED_BPE, filled_rows
-from mmtkit.studies.config import StudyConfig, System
+from mmtkit.studies.config import StudyConfig, System, layered
 from mmtkit.studies.runner import Step, Study
 from mmtkit.tokenize.steps import STEPS_WITH_A_FILE, parse_step
 
@@ -169,13 +168,10 @@ class Workshop:
         self, system: System, cls: type[Trainable], pairs: int, init: Trained | None
     ) -> tuple[dict[str, Any], Recipe]:
         """The training's overrides, without the search, and all that they come to."""
-        given = {} if cls in OBJECTIVES.values() else dict(flatten(self.config.settings))
-        for key, value in flatten(system.settings):
-            given.pop(key, None)  # the last spelling of a setting wins
-            given[key] = value
+        given = layered({} if cls in OBJECTIVES.values() else self.config.settings, system.settings)
         inherited = None
         if init:
-            given = {k: v for k, v in given.items() if not k.endswith(("merges", "_bpe"))}
+            given = {k: v for k, v in given.items() if not k.endswith(BPE_SETTINGS)}
             inherited = inherited_settings(
                 init.recipe.model, init.recipe.text.joint_vocabulary, cls
             )

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
-from mmtkit.core.settings import Settings, flatten
+from mmtkit.core.settings import Settings
 from mmtkit.models.training.transfer import CrossAttention
-from mmtkit.studies.config import Name, Prefixes, StudyConfig, System, table
+from mmtkit.studies.config import Name, Prefixes, StudyConfig, System, layered, table
 
 
 class General(Settings):
@@ -37,10 +37,8 @@ class Stage(Settings):
     with_images: dict[str, Any] = {}  # further settings for those that read regions
 
     def system(self, arch: str, *, images: bool, under: System | None = None) -> System:
-        settings: dict[str, Any] = dict(under.settings) if under else {}
-        for key, value in [*flatten(self.settings), *flatten(self.with_images if images else {})]:
-            settings.pop(key, None)  # the last spelling of a setting wins
-            settings[key] = value
+        own = self.settings, self.with_images if images else {}
+        settings = layered(under.settings if under else {}, *own)
         return System(arch=arch, preset=self.preset or (under and under.preset), settings=settings)
 
 

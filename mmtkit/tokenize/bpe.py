@@ -14,6 +14,7 @@ from subword_nmt.learn_bpe import learn_bpe
 from mmtkit.core.errors import InputError
 from mmtkit.core.lines import read_lines, write_lines
 from mmtkit.core.outputs import StrPath
+from mmtkit.core.progress import progress_bar
 from mmtkit.core.text import words
 
 JOINER = "@@"
@@ -75,7 +76,8 @@ class Bpe:
         if all(len(word) == 1 for word in counts):  # no pair at all: subword-nmt would raise
             return cls()
         codes = io.StringIO()
-        with redirect_stderr(io.StringIO()):  # its progress bar cannot be turned off
+        # subword-nmt's own bar cannot be turned off, even in a pipe.
+        with progress_bar("Learning BPE"), redirect_stderr(io.StringIO()):
             learn_bpe((f"{word} {n}" for word, n in counts.items()), codes, merges, is_dict=True)
         pairs = (line.split(" ") for line in codes.getvalue().split("\n")[1:-1])
         return cls((left, right) for left, right in pairs)

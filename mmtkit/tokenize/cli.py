@@ -11,6 +11,8 @@ from mmtkit.core.commands import (
     check_text_output,
     force_option,
     input_option,
+    option_group,
+    out_option,
     output_option,
     shows_progress,
     workers_option,
@@ -27,11 +29,23 @@ from mmtkit.tokenize.steps import STEP_FORMS
 
 logger = logging.getLogger(__name__)
 
-steps_option = click.option(
-    "-s", "--step", "steps", multiple=True, required=True, help=f"One of: {STEP_FORMS}."
-)
-protect_option = click.option(
-    "--protect", multiple=True, metavar="TOKEN", help="A tag or mask that no step may change."
+pipeline_options = option_group(
+    click.option(
+        "-s",
+        "--step",
+        "steps",
+        multiple=True,
+        required=True,
+        metavar="STEP",
+        help=f"One of: {STEP_FORMS}.",
+    ),
+    click.option(
+        "--protect", multiple=True, metavar="TOKEN", help="A tag or mask that no step may change."
+    ),
+    input_option,
+    output_option,
+    workers_option,
+    force_option,
 )
 files_argument = click.argument("files", nargs=-1, required=True, metavar="FILE...")
 
@@ -42,12 +56,7 @@ def main() -> None:
 
 
 @main.command()
-@steps_option
-@protect_option
-@input_option
-@output_option
-@workers_option
-@force_option
+@pipeline_options
 def apply(
     steps: Sequence[str],
     protect: Sequence[str],
@@ -67,12 +76,7 @@ def apply(
 
 
 @main.command()
-@steps_option
-@protect_option
-@input_option
-@output_option
-@workers_option
-@force_option
+@pipeline_options
 def undo(
     steps: Sequence[str],
     protect: Sequence[str],
@@ -140,16 +144,16 @@ def adapt(codes: str, files: Sequence[str], min_count: int, output: str, force: 
 @main.command("learn-sentencepiece")
 @files_argument
 @click.option("--size", type=click.IntRange(min=1), required=True, help="The most pieces.")
-@click.option("-o", "--output", required=True, metavar="MODEL")
+@out_option("MODEL")
 @force_option
-def learn_sentencepiece(files: Sequence[str], size: int, output: str, force: bool) -> None:
+def learn_sentencepiece(files: Sequence[str], size: int, out: str, force: bool) -> None:
     """Learn a SentencePiece unigram model from raw text.
 
     \b
     mmtkit tokenize learn-sentencepiece train.en train.ja --size 8000 -o pieces.model
     """
-    check_text_output(output, force, *files)
-    SentencePiece.learn(_all_lines(files), size).save(output)
+    check_text_output(out, force, *files)
+    SentencePiece.learn(_all_lines(files), size).save(out)
 
 
 def _join(pipeline: Pipeline, line: str) -> str:

@@ -12,6 +12,7 @@ import sentencepiece
 from mmtkit.core.errors import InputError
 from mmtkit.core.lines import MAX_LINE_BYTES, spooled
 from mmtkit.core.outputs import StrPath, atomic_path
+from mmtkit.core.progress import progress_bar
 from mmtkit.core.text import words
 
 
@@ -46,7 +47,7 @@ class SentencePiece:
         """Learn a unigram model of up to `size` pieces that keeps every character as it is."""
         model = io.BytesIO()
         # Spooled first, because the trainer would swallow an error in reading the lines.
-        with spooled(" ".join(words(line)) for line in lines) as text:
+        with spooled(" ".join(words(line)) for line in lines) as text, progress_bar("Learning"):
             try:
                 sentencepiece.SentencePieceTrainer.train(
                     sentence_iterator=iter(text),

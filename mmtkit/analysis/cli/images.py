@@ -16,6 +16,7 @@ from mmtkit.analysis.incongruence import DEFAULT_SHUFFLES
 from mmtkit.analysis.reporting.findings import image_use_table
 from mmtkit.core.commands import (
     check_text_output,
+    data_option,
     force_option,
     input_option,
     json_option,
@@ -58,7 +59,11 @@ def _read_checked(model: "Model", prefixes: Sequence[str], languages: Sequence[s
 @click.option("--data", "prefixes", multiple=True, metavar="PREFIX", help="Several count as one.")
 @loading_options
 @click.option(
-    "--shuffles", type=click.IntRange(1, 100), default=DEFAULT_SHUFFLES, show_default=True
+    "--shuffles",
+    type=click.IntRange(1, 100),
+    default=DEFAULT_SHUFFLES,
+    show_default=True,
+    help="How many lists of wrong images.",
 )
 @click.option("--scores-right", metavar="FILE", help="Without MODEL: scores with the right images.")
 @click.option("--scores-wrong", multiple=True, metavar="FILE", help="Scores with one shuffle.")
@@ -114,7 +119,7 @@ def shuffle_images(source: str, output: str, seed: int, force: bool) -> None:
 @click.option("--data", metavar="DIR", help="A folder laid out as CoMMuTE's en-de.")
 @loading_options
 @click.option("--scores-correct", metavar="FILE", help="Without MODEL: higher is more likely.")
-@click.option("--scores-incorrect", metavar="FILE")
+@click.option("--scores-incorrect", metavar="FILE", help="Those of the other translations.")
 @json_option
 def contrastive(
     folder: str | None,
@@ -142,19 +147,19 @@ def contrastive(
 
 @click.command()
 @click.argument("folder", metavar="MODEL")
-@click.option("--data", "prefix", required=True, metavar="PREFIX")
+@data_option
 @loading_options
 @output_option
 @force_option
-def inspect(folder: str, prefix: str, output: str, force: bool, **options: Any) -> None:
+def inspect(folder: str, data: str, output: str, force: bool, **options: Any) -> None:
     """Write each token's gate value and attention over regions, one JSON object a line.
 
     \b
     mmtkit analysis inspect model --data data/test --features store -o test.jsonl
     """
     model = load_model(folder, **options)
-    check_text_output(output, force, f"{prefix}.{model.src}", f"{prefix}.{IMAGES}")
-    corpus = _read_checked(model, [prefix], [model.src])
+    check_text_output(output, force, f"{data}.{model.src}", f"{data}.{IMAGES}")
+    corpus = _read_checked(model, [data], [model.src])
     blocks = zip(*(chunks(corpus.column(name), 1000) for name in (model.src, IMAGES)), strict=True)
     write_lines(
         output,

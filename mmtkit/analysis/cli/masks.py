@@ -8,7 +8,12 @@ import click
 from mmtkit import analysis
 from mmtkit.analysis.cli.options import show
 from mmtkit.analysis.masking import HIDDEN
-from mmtkit.core.commands import force_option, json_option
+from mmtkit.core.commands import (
+    data_option,
+    force_option,
+    json_option,
+    out_option,
+)
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.lines import aligned_length, read_lines
@@ -27,10 +32,10 @@ def _word_finder(lang: str, tokenized: bool) -> MeCab | None:
 
 
 @click.command()
-@click.option("--data", "prefix", required=True, metavar="PREFIX")
+@data_option
 @click.option("--src", required=True, metavar="LANG", help="The language to mask.")
-@click.option("--tgt", required=True, metavar="LANG")
-@click.option("-o", "--output", required=True, metavar="PREFIX")
+@click.option("--tgt", required=True, metavar="LANG", help="The language to leave whole.")
+@out_option("PREFIX")
 @click.option("--colors", is_flag=True, help="Mask English colours.")
 @click.option("--people", is_flag=True, help="Mask English words for people.")
 @click.option("--words", "word_list", metavar="FILE", help="Mask these words, one a line.")
@@ -38,10 +43,10 @@ def _word_finder(lang: str, tokenized: bool) -> MeCab | None:
 @tokenized_option
 @force_option
 def mask(
-    prefix: str,
+    data: str,
     src: str,
     tgt: str,
-    output: str,
+    out: str,
     word_list: str | None,
     tokenized: bool,
     force: bool,
@@ -54,17 +59,17 @@ def mask(
     """
     listed = [line for line in read_lines(word_list) if not is_blank(line)] if word_list else []
     masking = analysis.Masking.of(listed=listed, segmenter=_word_finder(src, tokenized), **options)
-    made_by = {"masked": src, "from": prefix, "words": listed, **options}
-    masking(Corpus.read(prefix, [src, tgt]), src).write(output, made_by=made_by, force=force)
-    counts = [len(words(line)) for line in read_lines(f"{output}.{HIDDEN}")]
+    made_by = {"masked": src, "from": data, "words": listed, **options}
+    masking(Corpus.read(data, [src, tgt]), src).write(out, made_by=made_by, force=force)
+    counts = [len(words(line)) for line in read_lines(f"{out}.{HIDDEN}")]
     changed = f"{sum(map(bool, counts)):,} of {len(counts):,} lines"
     click.echo(f"Masked {sum(counts):,} words in {changed}.", err=True)
 
 
 @click.command("masked-accuracy")
 @click.argument("hypotheses", metavar="HYP")
-@click.option("--data", "prefix", required=True, metavar="PREFIX", help="What `mask` wrote.")
-@click.option("--lang", required=True, help="The language of the translations.")
+@click.option("--data", required=True, metavar="PREFIX", help="What `mask` wrote.")
+@click.option("--lang", required=True, metavar="LANG", help="The language of the translations.")
 @click.option(
     "--lexicon",
     metavar="FILE",
@@ -73,15 +78,15 @@ def mask(
 @tokenized_option
 @json_option
 def masked_accuracy(
-    hypotheses: str, prefix: str, lang: str, lexicon: str | None, tokenized: bool, as_json: bool
+    hypotheses: str, data: str, lang: str, lexicon: str | None, tokenized: bool, as_json: bool
 ) -> None:
     """Count the masked words that the translations get right.
 
     \b
     mmtkit analysis masked-accuracy test.out --data masked/test --lang de
     """
-    corpus, outputs = Corpus.read(prefix, [lang, HIDDEN]), analysis.read_output(hypotheses)
-    length = aligned_length({hypotheses: outputs, f"{prefix}.{lang}": corpus[lang]})
+    corpus, outputs = Corpus.read(data, [lang, HIDDEN]), analysis.read_output(hypotheses)
+    length = aligned_length({hypotheses: outputs, f"{data}.{lang}": corpus[lang]})
     found = analysis.masked_accuracy(
         outputs[:length],
         corpus[lang][:length],

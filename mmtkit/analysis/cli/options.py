@@ -15,13 +15,21 @@ from mmtkit.tokenize import Pipeline, multi30k_steps
 
 METRIC = click.Choice(METRICS, case_sensitive=False)
 
-metric_option = click.option("--metric", type=METRIC, default="bleu", show_default=True)
+metric_option = click.option(
+    "--metric", type=METRIC, default="bleu", show_default=True, help="What to compare by."
+)
 metrics_option = click.option(
-    "--metric", "metrics", type=METRIC, multiple=True, default=["bleu"], show_default=True
+    "--metric",
+    "metrics",
+    type=METRIC,
+    multiple=True,
+    default=["bleu"],
+    show_default=True,
+    help="May be repeated.",
 )
 scoring_options = option_group(
     click.option("--ref", "references", multiple=True, metavar="FILE", help="One reference set."),
-    click.option("--lang", help="The language of the translations."),
+    click.option("--lang", metavar="LANG", help="The language of the translations."),
     click.option("--tokenized", is_flag=True, help="Split at spaces only."),
     click.option("--lowercase", is_flag=True, help="Ignore case."),
     click.option(
@@ -30,7 +38,13 @@ scoring_options = option_group(
         help="Lower-case, normalise and tokenise raw text, as published scores do.",
     ),
     click.option("--source", metavar="FILE", help="The source sentences, which COMET reads."),
-    click.option("--comet-model", default=DEFAULT_MODEL, metavar="NAME_OR_PATH", show_default=True),
+    click.option(
+        "--comet-model",
+        default=DEFAULT_MODEL,
+        metavar="NAME_OR_PATH",
+        show_default=True,
+        help="On Hugging Face, or a checkpoint.",
+    ),
     device_option,
 )
 system_options = option_group(
@@ -43,9 +57,19 @@ system_options = option_group(
         help="A system with one or more runs. Plain files come first; the first is the baseline.",
     ),
     click.option(
-        "--test", type=click.Choice(get_args(Test)), default="randomization", show_default=True
+        "--test",
+        type=click.Choice(get_args(Test)),
+        default="randomization",
+        show_default=True,
+        help="For systems of one run.",
     ),
-    click.option("--resamples", type=int, default=DEFAULT_RESAMPLES, show_default=True),
+    click.option(
+        "--resamples",
+        type=int,
+        default=DEFAULT_RESAMPLES,
+        show_default=True,
+        help="For the tests and intervals.",
+    ),
     seed_option,
 )
 table_option = click.option(

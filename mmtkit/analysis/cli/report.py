@@ -21,8 +21,11 @@ from mmtkit.analysis.significance import Test
 from mmtkit.analysis.systems import Runs, named_paths, system_files
 from mmtkit.core.commands import (
     check_text_output,
+    count_option,
     features_option,
     force_option,
+    images_option,
+    out_option,
     user_module_option,
 )
 from mmtkit.core.errors import unknown_name
@@ -41,7 +44,7 @@ from mmtkit.core.lines import read_lines
     help="A system's scores from a metric run elsewhere, one a line.",
 )
 @click.option("--src", default="", metavar="LANG", help="The source language, for its fonts.")
-@click.option("--images", metavar="LIST", help="Each line's picture, one a line.")
+@images_option
 @click.option("--image-dir", metavar="DIR", help="Where the pictures are, to show them.")
 @click.option(
     "--model",
@@ -54,10 +57,10 @@ from mmtkit.core.lines import read_lines
 @user_module_option
 @side_options("--{}", "The test sentences as segmentation {} splits them; a is the baseline's.")
 @training_options
-@click.option("--title", default="Translation report")
-@click.option("--max-examples", type=click.IntRange(min=0), default=MAX_EXAMPLES, show_default=True)
+@click.option("--title", default="Translation report", help="Heads the page.")
+@count_option("--max-examples", MAX_EXAMPLES, "Sentences in the browser.", least=0)
 @click.option("--export", metavar="DIR", help="Also write the tables and plots as files.")
-@click.option("-o", "--output", required=True, metavar="FILE.html")
+@out_option("FILE.html")
 @force_option
 def report(
     files: Sequence[str],
@@ -82,7 +85,7 @@ def report(
     title: str,
     max_examples: int,
     export: str | None,
-    output: str,
+    out: str,
     force: bool,
     **options: Any,
 ) -> None:
@@ -101,10 +104,10 @@ def report(
         raise click.UsageError("--image-dir needs --images; --features needs it and --source.")
     if score_files and len(score_files) != len(systems):
         raise click.UsageError("Give --scores for every system, or for none.")
-    if output == "-":
+    if out == "-":
         raise click.UsageError("The report is a file. Name it: -o report.html.")
     texts = [source, images, a, b, *references, *chain(*score_files.values())]
-    check_text_output(output, force, *texts, train_a, train_b, *chain(*systems.values()))
+    check_text_output(out, force, *texts, train_a, train_b, *chain(*systems.values()))
 
     runs = Runs.read(systems, *texts)
     lines = runs.lines
@@ -149,7 +152,7 @@ def report(
     )
     if export:
         result.export(export, force=force)
-    result.write(output, force=force)
+    result.write(out, force=force)
 
 
 def _by_system(specs: Sequence[str], systems: Mapping[str, Any]) -> dict[str, list[str]]:

@@ -41,7 +41,9 @@ training_options = side_options("--train-{}", "The training text of {}, split in
 @side_options("--scores-{}", "The score of {} on each sentence, one a line.")
 @side_options("--output-{}", "The translations of {}, scored here if there are no scores.")
 @training_options
-@click.option("--metric", type=METRIC, default="chrf", show_default=True)
+@click.option(
+    "--metric", type=METRIC, default="chrf", show_default=True, help="Scores the translations."
+)
 @scoring_options
 @click.option("--top", type=click.IntRange(min=0), default=10, help="Words and sentences to show.")
 @table_option

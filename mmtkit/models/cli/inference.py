@@ -9,9 +9,11 @@ import click
 from mmtkit import features, models
 from mmtkit.core.commands import (
     check_text_output,
+    count_option,
     device_option,
     features_option,
     force_option,
+    images_option,
     input_option,
     json_option,
     option_group,
@@ -31,9 +33,7 @@ from mmtkit.models.saving import MODEL_FILES
 model_options = option_group(
     output_option,
     features_option,
-    click.option(
-        "--batch-size", type=click.IntRange(min=1), default=DEFAULT_BATCH_SIZE, show_default=True
-    ),
+    count_option("--batch-size", DEFAULT_BATCH_SIZE, "Lines at a time."),
     user_module_option,
     device_option,
     force_option,
@@ -42,7 +42,7 @@ inference_options = option_group(
     click.argument("folders", nargs=-1, required=True, metavar="MODEL..."),
     model_options,
     input_option,
-    click.option("--images", metavar="LIST", help="Each line's picture, one a line."),
+    images_option,
 )
 
 
@@ -93,7 +93,7 @@ def translate(
 
 @click.command()
 @inference_options
-@click.option("--targets", required=True, metavar="FILE")
+@click.option("--targets", required=True, metavar="FILE", help="Each line's translation.")
 @json_option
 def score(
     folders: Sequence[str],

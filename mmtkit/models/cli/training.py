@@ -11,6 +11,7 @@ from mmtkit.core.commands import (
     json_option,
     loading_options,
     option_group,
+    out_option,
     seed_option,
     workers_option,
 )
@@ -21,20 +22,41 @@ from mmtkit.models.recipe import parse_assignment, preset_names
 from mmtkit.models.training.transfer import CrossAttention
 
 corpus_options = option_group(
-    click.option("--train", "prefixes", multiple=True, required=True, metavar="PREFIX"),
-    click.option("--valid", required=True, metavar="PREFIX"),
+    click.option(
+        "--train",
+        "prefixes",
+        multiple=True,
+        required=True,
+        metavar="PREFIX",
+        help="The training corpus. Several count as one.",
+    ),
+    click.option(
+        "--valid", required=True, metavar="PREFIX", help="The corpus that chooses the weights."
+    ),
 )
 run_options = option_group(
-    click.option("-o", "--output", "out", required=True, metavar="MODEL"),
-    click.option("--preset", help=f"{', '.join(preset_names())}."),
+    out_option("MODEL"),
+    click.option("--preset", metavar="NAME", help=f"{', '.join(preset_names())}."),
     click.option("--config", metavar="FILE", help="TOML settings that override the preset."),
     click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="One setting."),
     click.option(
         "--tokenized", is_flag=True, help="Words are split already, and outputs stay split."
     ),
     click.option("--merges", type=int, help="BPE merges to learn; 0 keeps words whole."),
-    click.option("--src-step", "src_steps", multiple=True, help="Replaces the source's pipeline."),
-    click.option("--tgt-step", "tgt_steps", multiple=True, help="Replaces the target's pipeline."),
+    click.option(
+        "--src-step",
+        "src_steps",
+        multiple=True,
+        metavar="STEP",
+        help="Replaces the source's pipeline.",
+    ),
+    click.option(
+        "--tgt-step",
+        "tgt_steps",
+        multiple=True,
+        metavar="STEP",
+        help="Replaces the target's pipeline.",
+    ),
     click.option(
         "--init", metavar="MODEL", help="Start from its weights, segmenters and vocabulary."
     ),
@@ -43,7 +65,9 @@ run_options = option_group(
         type=click.IntRange(min=1),
         help="With --init: keep whole each word that the training data has so often.",
     ),
-    click.option("--max-steps", type=int),
+    click.option(
+        "--max-steps", type=int, help="The length of the schedule. Default: the preset's."
+    ),
     click.option("--max-minutes", type=float, help="Fit the schedule into so much training time."),
     click.option(
         "--resume", is_flag=True, help="Go on from the checkpoint, or start if there is none."
@@ -87,6 +111,7 @@ def _as_arguments(
 )
 @click.option(
     "--arch",
+    metavar="NAME",
     help=f"{', '.join(ARCHITECTURES)}, or your own package.module:Class. "
     "Default: transformer, or that of --init.",
 )
@@ -145,10 +170,15 @@ def train(
 
 
 @click.command()
-@click.option("--objective", type=click.Choice(list(OBJECTIVES)), required=True)
+@click.option(
+    "--objective",
+    type=click.Choice(list(OBJECTIVES)),
+    required=True,
+    help="vtlm also reads regions.",
+)
 @corpus_options
-@click.option("--src", required=True, metavar="LANG")
-@click.option("--tgt", required=True, metavar="LANG")
+@click.option("--src", required=True, metavar="LANG", help="The first language.")
+@click.option("--tgt", required=True, metavar="LANG", help="The second language.")
 @run_options
 def pretrain(prefixes: Sequence[str], valid: str, as_json: bool, **options: Any) -> None:
     """Pre-train an encoder to fill in masked tokens and regions, for `train --init`.

@@ -10,6 +10,7 @@ import numpy as np
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import ImageList, Provenance
 from mmtkit.core.lines import check_lists
+from mmtkit.core.progress import track
 from mmtkit.core.protocols import FeatureStore
 from mmtkit.models.allocator import keep_freed_memory
 from mmtkit.models.batches import Examples, cut_batches
@@ -106,5 +107,6 @@ class BoundNetwork:
         lengths = np.array([[len(ids) for ids in text] for text in texts], dtype=np.int64).max(0)
         order = np.array(sorted(rows, key=lengths.__getitem__), dtype=np.int64)
         max_tokens = BATCH_TOKENS * self.batch_size // DEFAULT_BATCH_SIZE // -(-beam // 8)
-        for batch in cut_batches(order, lengths + 1, max_tokens, self.batch_size):
+        batches = cut_batches(order, lengths + 1, max_tokens, self.batch_size)
+        for batch in track(batches, "Running the model", len(batches), show=len(batches) > 1):
             yield batch.tolist(), examples.batch(batch, self.network.device)

@@ -48,9 +48,8 @@ class Ensemble(Network):
     def logits(self, hidden: Tensor) -> Tensor:
         states = hidden.split([member.output_layer()[0].size(1) for member in self.members], -1)
         pairs = zip(self.members, states, strict=True)
-        return torch.stack([member.logits(own).log_softmax(-1) for member, own in pairs]).logsumexp(
-            0
-        )
+        log_probs = [member.logits(own).log_softmax(-1) for member, own in pairs]
+        return torch.stack(log_probs).logsumexp(0)
 
     def output_layer(self) -> tuple[Tensor, Tensor | None]:
         raise TypeError("An ensemble has no one output layer.")

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 # Endings of the settings that no weight depends on.
 _FREE = ("dropout", "weight_init", "margin", "translation_weight", "mask_rate", "region_mask")
+BPE_SETTINGS = ("merges", "_bpe")  # endings too; a saved model brings its own BPE
 
 
 @dataclass(frozen=True)

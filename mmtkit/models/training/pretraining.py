@@ -42,26 +42,21 @@ class MaskedObjective(TokenLoss):
         if not self.fixed_shapes:
             regions, labels = regions[chosen.flatten()], known[chosen]
         if (logits := network.region_logits(regions)) is not None:
-            mean = mean + F.cross_entropy(logits, labels, reduction="sum") / chosen.sum().clamp_min(
-                1
-            )
+            total = F.cross_entropy(logits, labels, reduction="sum")
+            mean = mean + total / chosen.sum().clamp_min(1)
         return Loss(mean, tokens)
 
 
 class MaskedSet(ValidationSet):
     def __call__(self, model: Pretrained) -> Validation:
         """Masked perplexity ranks the weights."""
-        found = self._guesses(model)
-        loss = -found.log_probs.mean()
-        figures = {"loss": loss.item(), "perplexity": loss.exp().item()}
-        if len(found.labels):
-            figures["region_accuracy"] = _share(found.labels == found.guessed_labels)
+        figures = _figures(self._guesses(model))
         return Validation(figures, [-figures["loss"]])
 
     def summary(self, model: Pretrained, pairs: ParallelData) -> dict[str, Any]:
         """Beside each figure stands that of guessing by frequency alone, on the same items."""
-        figures = {f"valid_{k}": v for k, v in self(model).figures.items() if k != "loss"}
         found, size = self._guesses(model), model.network.sizes.target_vocabulary
+        figures = {f"valid_{k}": v for k, v in _figures(found).items() if k != "loss"}
         sources, targets = (
             np.bincount(s.ids, minlength=size) for s in (pairs.sources, pairs.targets)
         )
@@ -80,6 +75,14 @@ class MaskedSet(ValidationSet):
         if not len(found.tokens):
             raise InputError(f"The validation corpus {self.name} is too short to mask a token in.")
         return found
+
+
+def _figures(found: Guesses) -> dict[str, float]:
+    loss = -found.log_probs.mean()
+    figures = {"loss": loss.item(), "perplexity": loss.exp().item()}
+    if len(found.labels):
+        figures["region_accuracy"] = _share(found.labels == found.guessed_labels)
+    return figures
 
 
 def _share(hits: torch.Tensor) -> float:

@@ -31,7 +31,7 @@ from mmtkit.models.training.data import ParallelData, image_sample
 from mmtkit.models.training.fixed_shapes import FixedShapes
 from mmtkit.models.training.job import Job
 from mmtkit.models.training.objective import Objective, TranslationObjective
-from mmtkit.models.training.origin import Origin, check_inherited, check_same
+from mmtkit.models.training.origin import BPE_SETTINGS, Origin, check_inherited, check_same
 from mmtkit.models.training.preparation import SidePlan, Steps, default_steps, prepare
 from mmtkit.models.training.transfer import CrossAttention
 from mmtkit.models.training.validation import CaptionSet, TranslationSet, ValidationSet
@@ -145,7 +145,7 @@ class Run:
             raise InputError(
                 f"{self.folder} is both --init and the output. Write to another folder."
             )
-        if any(key.endswith(("merges", "_bpe")) for key, _ in flatten(self.settings or {})):
+        if any(key.endswith(BPE_SETTINGS) for key, _ in flatten(self.settings or {})):
             raise InputError("--init brings its own segmenters, so it takes no merges.")
         check_same("tokenized", model.tokenized, self.tokenized)
         origin = Origin(model, self.network_class, list(self.steps), *options)
