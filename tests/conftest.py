@@ -57,3 +57,17 @@ def scene_model(scenes, tmp_path_factory):
         return folder
 
     return folder_of
+
+
+@pytest.fixture
+def few_steps(monkeypatch):
+    """For code that names no settings: each training takes two steps, and searches greedily."""
+    from mmtkit.models.training import run
+
+    resolve = run.resolve_recipe
+
+    def shortened(network, pairs, preset, config, overrides, inherited):
+        overrides = {"max_steps": 2, "beam": 1, **(overrides or {})}
+        return resolve(network, pairs, preset, config, overrides, inherited)
+
+    monkeypatch.setattr(run, "resolve_recipe", shortened)

@@ -1,18 +1,27 @@
+import os
+import re
 import runpy
+import subprocess
 import sys
 
 import pytest
 
+from mmtkit import Corpus, models
+from mmtkit.core import InputError
 from mmtkit.datasets.scenes import COLOURS
 from mmtkit.tokenize import Bpe
-from tests.support import ROOT, write
+from tests.support import ROOT, TINY_FLAGS, command, run, write
+
+EXAMPLES = ROOT / "examples"
 
 
 @pytest.fixture
 def example(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(EXAMPLES)
+
     def output_of(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
         return capsys.readouterr().out
 
     return output_of
@@ -31,11 +40,70 @@ def test_subword_study(example, scenes, tmp_path):
     assert 'id="subwords"' in (tmp_path / "report.html").read_text()
 
 
-def test_reranking_with_a_captioner_brings_in_the_colours(example, scene_model, scenes):
-    def right_colours(weight):
-        folders = scene_model("transformer"), scene_model("object-relation"), scenes.store.folder
-        lines = example("rerank.py", *folders, scenes.folder / "test", weight).splitlines()
-        pairs = zip(lines, scenes.test["en"], strict=True)
-        return sum(bool({*ours.split()} & {*theirs.split()} & {*COLOURS}) for ours, theirs in pairs)
+def right_colours(lines, scenes):
+    pairs = zip(lines, scenes.test["en"], strict=True)
+    return sum(bool({*ours.split()} & {*theirs.split()} & {*COLOURS}) for ours, theirs in pairs)
 
-    assert right_colours(1) > right_colours(0) + 15
+
+def test_reranking_with_a_captioner_brings_in_the_colours(example, scene_model, scenes):
+    folders = scene_model("transformer"), scene_model("object-relation"), scenes.store.folder
+    plain, reranked = (
+        example("rerank.py", *folders, scenes.folder / "test", weight).splitlines()
+        for weight in (0, 1)
+    )
+    assert right_colours(reranked, scenes) > right_colours(plain, scenes) + 15
+
+
+@pytest.mark.parametrize("part", ["segmenter", "fusion", "strategy"])
+def test_a_part_of_your_own_is_short(part):
+    assert len((EXAMPLES / f"own_{part}.py").read_text("utf-8").splitlines()) < 60
+
+
+def translated_in_a_new_process(model, module, *flags):
+    arguments = command("models", "translate", model, "--user-module", module, *flags)
+    environment = os.environ | {"PYTHONPATH": str(EXAMPLES)}
+    return subprocess.check_output(arguments, env=environment, encoding="utf-8").splitlines()
+
+
+def test_own_fusion_keeps_the_contract_learns_and_loads_again(example, scenes, tmp_path):
+    assert "keeps the contract" in example("own_fusion.py")
+    data, store = scenes.folder, ("--features", scenes.store.folder)
+    run(
+        *("models", "train", "--train", data / "train", "--valid", data / "val", *store),
+        *("--src", "ja", "--tgt", "en", "--arch", "own_fusion:Modulated", "-o", tmp_path),
+        *(*TINY_FLAGS, "--set", "image_width=32", "--set", "dropout=0", "--max-steps", 250),
+    )
+    inputs = "-i", data / "test.ja", "--images", data / "test.images", *store
+    lines = translated_in_a_new_process(tmp_path, "own_fusion", *inputs)
+    assert right_colours(lines, scenes) >= 0.9 * len(lines)
+
+
+def test_own_segmenter_travels_with_its_model(example, few_steps, scenes, tmp_path):
+    shown = example("own_segmenter.py", scenes.folder, "ja", tmp_path)
+    assert shown == "I can see two circle ￭s .\n"
+    model = models.load(tmp_path, user_modules=["own_segmenter"])
+    assert model.target.segmenter.join(shown.split()) == "I can see two circles."
+    with pytest.raises(InputError, match="--user-module own_segmenter"):
+        models.load(tmp_path)
+
+
+def test_own_strategy(example, scene_model, scenes, tmp_path):
+    example("own_strategy.py", scene_model("transformer"), scenes.folder / "test", tmp_path / "new")
+    made = Corpus.read(tmp_path / "new", ["en", "ja"])
+    assert (made["ja"], made.images) == (scenes.test["ja"], scenes.test.images)
+    whole = models.load(scene_model("transformer")).translate(made["ja"])
+    noisy = [line.removeprefix("<noisy> ").split() for line in made["en"]]
+    assert all(set(kept) <= set(line.split()) for kept, line in zip(noisy, whole, strict=True))
+    assert 0.8 < sum(map(len, noisy)) / len(" ".join(whole).split()) < 0.97
+
+
+def test_a_hugging_face_model_back_translates(example, tmp_path):
+    write(tmp_path / "spare.en", ["A dog runs.", "", "The house is small."])
+    example("hugging_face.py", tmp_path / "spare", "de", tmp_path / "new")
+    dog, blank, house = Corpus.read(tmp_path / "new", ["de", "en"])["de"]
+    assert ("Hund" in dog, blank, "Haus" in house) == (True, "", True)
+
+
+def test_the_pipeline_by_hand_needs_the_right_images(example, tmp_path):
+    right, wrong = re.search(r"BLEU (.+), and (.+) with", example("pipeline.py", tmp_path)).groups()
+    assert float(right) > float(wrong) + 20
