@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.measurement import Measurement
-from mmtkit.core.progress import track
+from mmtkit.core.progress import progress_bar
 
 Test = Literal["randomization", "bootstrap"]
 Interval = tuple[float, float]
@@ -69,10 +69,10 @@ def compare(
     """
     runs = {name: [m] if isinstance(m, Measurement) else list(m) for name, m in systems.items()}
     _check(runs, test, resamples)
-    shown = track(runs.items(), "Resampling", len(runs))
-    resampled = {name: _System(own, resamples, seed) for name, own in shown}
-    baseline, *others = resampled.values()
-    tests = [_test(baseline, system, test, resamples, seed) for system in others]
+    with progress_bar("Resampling", 2 * len(runs) - 1) as bar:
+        resampled = {name: _System(own, resamples, seed) for name, own in bar.over(runs.items())}
+        baseline, *others = resampled.values()
+        tests = [_test(baseline, system, test, resamples, seed) for system in bar.over(others)]
     corrected = holm([found["p_uncorrected"] for found in tests])
     verdicts: list[dict[str, Any]] = [
         {},

@@ -9,7 +9,7 @@ from mmtkit.analysis.files import parse_scores, read_together
 from mmtkit.analysis.metrics import Scoring
 from mmtkit.core.errors import InputError
 from mmtkit.core.measurement import Measurement
-from mmtkit.core.progress import track
+from mmtkit.core.progress import progress_bar
 
 
 def named_paths(specs: Sequence[str]) -> dict[str, list[str]]:
@@ -61,10 +61,10 @@ class Runs:
             except InputError as error:
                 raise InputError(f"{path}: {error}") from error
 
-        shown = track(
-            self.systems.items(), "Scoring", len(self.systems), show=metric_name != "comet"
-        )  # which has its own
-        return {name: list(map(measured, paths)) for name, paths in shown}
+        shown = metric_name != "comet"  # which has its own bar
+        with progress_bar("Scoring", len(self.systems), show=shown) as bar:
+            systems = bar.over(self.systems.items())
+            return {name: list(map(measured, paths)) for name, paths in systems}
 
     def as_scores(self, name: str = "score") -> dict[str, list[Measurement]]:
         """Where the files hold one score a line, and not translations."""

@@ -123,7 +123,7 @@ class Strategy(ABC):
         self, corpus: Corpus, start: int, stop: int, tag: str | None, team: Team
     ) -> Iterator[list[Row]]:
         blocks = chunks(islice(self.rows(corpus), start, stop), BLOCK)
-        with progress_bar("Generating", stop - start, show=team.rank == 0) as bar:
+        with progress_bar("Generating", stop - start) as bar:
             for turn in chunks(blocks, team.size):
                 own = turn[team.rank] if team.rank < len(turn) else []
                 completed = team.gather(self.complete(own) if own else [])

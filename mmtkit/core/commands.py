@@ -5,6 +5,7 @@ import logging
 import sys
 from collections.abc import Callable
 from functools import reduce
+from traceback import clear_frames
 from typing import Any, TypeVar
 
 import click
@@ -40,8 +41,10 @@ class Group(click.Group):
         try:
             return super().invoke(ctx)
         except MmtkitError as error:
+            clear_frames(error.__traceback__)  # ends a progress bar that a generator holds open
             raise click.ClickException(str(error)) from error
         except OSError as error:
+            clear_frames(error.__traceback__)
             if error.errno == errno.EPIPE:  # click ends quietly when a reader such as head leaves
                 raise
             message = f"{error.filename}: {error.strerror}." if error.filename else str(error)

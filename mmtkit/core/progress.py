@@ -15,13 +15,15 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+from mmtkit.core.team import torchrun_place
+
 T = TypeVar("T")
 
 _terminal = threading.Lock()  # held by the outermost work, whose bar stands for all within it
 
 
 def shows_bars() -> bool:
-    return sys.stderr.isatty()
+    return sys.stderr.isatty() and torchrun_place()[0] == 0
 
 
 class Bar:
@@ -31,6 +33,11 @@ class Bar:
 
     def advance(self, amount: int = 1) -> None:
         self._progress.advance(self._task, amount)
+
+    def over(self, items: Iterable[T]) -> Iterator[T]:
+        for item in items:
+            yield item
+            self.advance()
 
     def show(self, completed: int, total: int, note: str) -> None:
         self._progress.update(self._task, completed=completed, total=total, note=note)
@@ -61,6 +68,4 @@ def track(
     items: Iterable[T], title: str, total: int | None = None, *, show: bool = True
 ) -> Iterator[T]:
     with progress_bar(title, total, show=show) as bar:
-        for item in items:
-            yield item
-            bar.advance()
+        yield from bar.over(items)

@@ -2,10 +2,12 @@
 
 import ctypes
 import platform
+from functools import cache
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of mallopt(3)
 
 
+@cache
 def keep_freed_memory() -> None:
     """glibc hands a step's tensors back to the system, which then zeroes them for the next step.
 

@@ -1,22 +1,25 @@
 """What every architecture must do. Our tests hold ours to it, and yours can call it too."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from mmtkit.core.errors import MmtkitError
 from mmtkit.models.architectures import find_architecture
 from mmtkit.models.batches import pad
+from mmtkit.models.inference.bound import token_limit
 from mmtkit.models.networks import Batch, Images, Network, Sizes
 from mmtkit.models.networks.base import previous_tokens
 from mmtkit.models.randomness import seeded
 from mmtkit.models.training.objective import TranslationObjective
 from mmtkit.models.vocabulary import END, MARKERS, PAD, START
 
-VOCABULARY, IMAGE_DIM = 30, 6
+VOCABULARY, IMAGE_DIM, LABELS = 30, 48, 5
+LONG = 22  # tokens: enough for a decoder's cache to grow
 ROUNDING = 1e-4
 
 
@@ -27,28 +30,31 @@ def check_architecture(
     cls = find_architecture(arch)
     parsed, broken = cls.settings_class.parse(settings or {}, "model"), set()
     for joint_vocabulary in (True, False) if cls.reads_text else (True,):
-        with seeded(torch.device(device), 0):
-            network = cls(parsed, Sizes(VOCABULARY, VOCABULARY, joint_vocabulary, IMAGE_DIM))
+        # cuDNN would round a GRU's products to TF32.
+        with seeded(torch.device(device), 0), torch.backends.cudnn.flags(enabled=False):
+            sizes = Sizes(VOCABULARY, VOCABULARY, joint_vocabulary, IMAGE_DIM, LABELS)
+            network = cls(parsed, sizes)
             network.initialize()
             for weight in network.to(device).eval().parameters():
                 weight.data.add_(torch.randn_like(weight), alpha=0.02)  # a gate may start shut
-            batch = _batch(network.device)
+            batch = _batch(network.device, min(LONG, token_limit(parsed)))
             broken |= {rule for rule, holds in RULES.items() if not holds(network, batch)}
     if broken:
         listed = "".join(f"\n- {rule}" for rule in RULES if rule in broken)
         raise MmtkitError(f"{cls.__name__} breaks these rules:{listed}")
 
 
-def _batch(device: torch.device) -> Batch:
+def _batch(device: torch.device, longest: int) -> Batch:
     """Three pairs. The first is the shortest in all, and its padded regions hold rubbish."""
 
     def sentences(*lengths: int) -> Tensor:
         return pad([torch.randint(MARKERS, VOCABULARY, (n,)).tolist() for n in lengths], device)
 
     padding = torch.arange(4) >= torch.tensor([[2], [4], [3]])
-    images = torch.randn(3, 4, IMAGE_DIM), padding, torch.rand(3, 4, 4)
-    features, padding, boxes = (part.to(device) for part in images)
-    return Batch(sentences(2, 6, 4), sentences(3, 4, 22), Images(features, padding, boxes))
+    boxes = torch.rand(3, 4, 2, 2).sort(2).values.flatten(2)
+    images = torch.randn(3, 4, IMAGE_DIM), padding, boxes, torch.randint(LABELS, (3, 4))
+    parts: Any = (part.to(device) for part in images)
+    return Batch(sentences(2, 6, 4), sentences(3, 4, longest), Images(*parts))
 
 
 def _target(batch: Batch) -> Tensor:
@@ -95,8 +101,8 @@ def _reorders(network: Network, batch: Batch) -> bool:
 
 
 def _ignores_padding(network: Network, batch: Batch) -> bool:
-    all_ = batch.require_images()
-    images = Images(all_.features[:1, :2], all_.padding[:1, :2], all_.boxes[:1, :2])
+    parts: Any = astuple(batch.require_images())[:4]
+    images = Images(*(part[:1, :2] for part in parts))
     alone = Batch(batch.source[:1, :3], _target(batch)[:1, :4], images)
     return _close(_forced(network, alone), _forced(network, batch)[:1, :4])
 
@@ -115,9 +121,14 @@ def _names_its_visual_weights(network: Network, _: Batch) -> bool:
 
 
 def _trains_every_weight(network: Network, batch: Batch) -> bool:
-    loss = TranslationObjective(0.1)(network.train(), batch).mean  # cuDNN's GRU needs `train`
-    weights = [weight for weight in network.eval().parameters() if weight.requires_grad]
+    loss = TranslationObjective(0.1)(network, batch).mean
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
     return all(grad.any() for grad in torch.autograd.grad(loss, weights, materialize_grads=True))
+
+
+def _has_one_output_layer(network: Network, batch: Batch) -> bool:
+    hidden = network.teacher_forced(_target(batch), network.encode(batch))
+    return _close(network.logits(hidden), F.linear(hidden, *network.output_layer()))
 
 
 def _is_its_state_dict(network: Network, batch: Batch) -> bool:
@@ -131,7 +142,8 @@ RULES: dict[str, Callable[[Network, Batch], bool]] = {
     "A reordered state goes on from the chosen hypotheses.": _reorders,
     "Padding, of tokens or of regions, changes nothing.": _ignores_padding,
     "Another image changes the logits if, and only if, uses_images is set.": _follows_the_image,
-    "Visual modules, and no others, have names that start with image_.": _names_its_visual_weights,
+    "Weights named image_... exist if, and only if, it learns from images.": _names_its_visual_weights,
+    "The logits are those of output_layer, which training applies itself.": _has_one_output_layer,
     "Every weight gets a gradient.": _trains_every_weight,
     "Its settings and state_dict are all that it needs to be loaded again.": _is_its_state_dict,
 }

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from mmtkit.core.manifests import digest, read_json, write_json
-from mmtkit.core.progress import track
+from mmtkit.core.progress import progress_bar
 
 
 def visible_files(folder: Path) -> list[str]:
@@ -29,8 +29,8 @@ def path_digest(path: Path, cache: Path) -> str:
     entry = cache / f"{digest(str(path))}.json"
     if entry.exists() and (known := read_json(entry))["stamp"] == stamp:
         return known["digest"]
-    shown = track(names, f"Reading {path.name}", len(names))
-    found = digest({name: _file_digest(path / name) for name in shown})
+    with progress_bar(f"Reading {path.name}", len(names)) as bar:
+        found = digest({name: _file_digest(path / name) for name in bar.over(names)})
     if cache.parent.is_dir():  # listing a study that has not begun writes nothing
         write_json(entry, {"stamp": stamp, "digest": found})
     return found

@@ -76,6 +76,11 @@ class SwapsItsBeams(Transformer):
         return state
 
 
+class SearchesByOtherLogits(Transformer):
+    def logits(self, hidden):
+        return super().logits(hidden).flip(-1)
+
+
 class KeepsALooseTensor(Transformer):
     def __init__(self, settings, sizes):
         super().__init__(settings, sizes)
@@ -90,9 +95,10 @@ class KeepsALooseTensor(Transformer):
     [
         (DiscardsTheImage, ["Another image", "Every weight"]),
         (SeesPaddedRegions, ["Padding"]),
-        (DeniesTheImage, ["Another image", "Visual modules"]),
+        (DeniesTheImage, ["Another image", "Weights named"]),
         (ForgetsItsPosition, ["Decoding step", "A reordered"]),
         (SwapsItsBeams, ["A reordered"]),
+        (SearchesByOtherLogits, ["The logits"]),
         (KeepsALooseTensor, ["Its settings"]),
     ],
 )

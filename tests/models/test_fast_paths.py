@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from mmtkit.models.inference.search import best_continuations
+from mmtkit.models.networks import Batch, Sizes, Transformer, TransformerSettings
 from mmtkit.models.networks.attention import Attention, padding_bias
 from mmtkit.models.networks.dropout import TABLE, Dropout
 from mmtkit.models.networks.layers import EncoderSettings, InputEmbedding
@@ -129,6 +130,19 @@ def test_token_dropout_hides_whole_tokens_and_keeps_their_positions():
     hidden, kept = ((trained == embed.eval()(x)).all(-1) for x in (0 * vectors, vectors))
     assert (hidden ^ kept).all()
     assert hidden.float().mean().item() == pytest.approx(0.25, abs=0.03)
+
+
+def test_gradients_through_the_steps_equal_the_teacher_forced_ones():
+    torch.manual_seed(0)
+    network = Transformer(TransformerSettings(dim=8), Sizes(9, 9, True)).eval()
+    tokens, weight = torch.randint(5, 9, (2, 18)), network.target_tokens.weight
+    state = network.start(memory := network.encode(Batch(tokens)))
+    stepped = torch.cat([network.step(column, state) for column in tokens.split(1, 1)], 1)
+    fast, plain = (
+        torch.autograd.grad(hidden[..., 0].sum(), weight, retain_graph=True)
+        for hidden in (stepped, network.decode(tokens, memory))
+    )
+    torch.testing.assert_close(fast, plain, rtol=1e-3, atol=1e-3)
 
 
 def test_stacked_muon_equals_torchs():

@@ -18,7 +18,7 @@ from mmtkit.models.networks import Batch, NetworkSettings, Trainable
 from mmtkit.models.side import Side
 
 MAX_TOKENS = 1000
-BATCH_TOKENS = 4096  # keeps a batch of very long lines within memory
+TOKENS_A_LINE = 64  # a batch of longer lines is smaller, to keep it within memory
 DEFAULT_BATCH_SIZE = 128
 
 
@@ -106,7 +106,7 @@ class BoundNetwork:
         texts = [examples.sources, *filter(None, [examples.targets])]
         lengths = np.array([[len(ids) for ids in text] for text in texts], dtype=np.int64).max(0)
         order = np.array(sorted(rows, key=lengths.__getitem__), dtype=np.int64)
-        max_tokens = BATCH_TOKENS * self.batch_size // DEFAULT_BATCH_SIZE // -(-beam // 8)
+        max_tokens = TOKENS_A_LINE * self.batch_size // -(-beam // 8)
         batches = cut_batches(order, lengths + 1, max_tokens, self.batch_size)
         for batch in track(batches, "Running the model", len(batches), show=len(batches) > 1):
             yield batch.tolist(), examples.batch(batch, self.network.device)

@@ -101,7 +101,7 @@ class Generator(BoundNetwork):
         def step(tokens: Tensor) -> Tensor:
             if batch.target is not None:  # what is given has ended, and that starts the rest
                 tokens = tokens.masked_fill(tokens == START, END)
-            logits = network.logits(network.step(tokens, state))
+            logits = network.logits(network.step(tokens, state)).float()
             return torch.log_softmax(logits, -1, out=logits)
 
         return beam_search(step, state, limits, search, n, self._silent_tokens, draws)

@@ -1,7 +1,7 @@
 """A pre-trained TLM or VTLM: it starts translators, and fills in gaps."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -71,7 +71,8 @@ class Pretrained(BoundNetwork):
         """
         network, parts = self.network, []
         rate, vocabulary = network.settings.mask_rate, network.sizes.target_vocabulary
-        for members, batch in self._batches(*self._pairs(sources, targets, image_ids)):
+        fixed = replace(self, batch_size=64)  # the masks follow from the batches
+        for members, batch in fixed._batches(*self._pairs(sources, targets, image_ids)):
             with seeded(network.device, members[0]):
                 masked = mask_at_random(batch, rate, vocabulary, ALL_MASKED)
             regions, text = masked.states(network)

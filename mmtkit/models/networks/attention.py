@@ -25,7 +25,8 @@ class KeyValues(NamedTuple):
     def with_step(self, new: KeyValues, position: int) -> KeyValues:
         """One more position, written in place. `step_bias` hides the zeros after it."""
         missing = _room(position) - self.keys.size(2)
-        grown = KeyValues(*(F.pad(part, (0, 0, 0, missing)) for part in self)) if missing else self
+        copies = missing or torch.is_grad_enabled()  # autograd still needs the earlier ones
+        grown = KeyValues(*(F.pad(part, (0, 0, 0, missing)) for part in self)) if copies else self
         for part, step in zip(grown, new, strict=True):
             part[:, :, position : position + 1] = step
         return grown

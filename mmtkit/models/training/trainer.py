@@ -101,7 +101,7 @@ class Trainer:
     def run(self) -> Progress:
         keep_freed_memory()
         self._load_checkpoint()
-        settings, progress, shown = self.settings, self.progress, self._leads
+        settings, progress = self.settings, self.progress
         log = TrainingLog(
             self.folder if self._leads else None,
             progress.log_size,
@@ -114,7 +114,7 @@ class Trainer:
         with (
             closing(log),
             deferred_signals() as signals,
-            progress_bar("Training", show=shown) as bar,
+            progress_bar("Training") as bar,
         ):
             while not progress.finished:
                 rows, upcoming = next(batches)
