@@ -14,7 +14,7 @@ import numpy as np
 
 from mmtkit import features
 from mmtkit.core import ImageBatch, Provenance, write_lines
-from mmtkit.core.lines import chunks
+from mmtkit.core.sequences import chunks
 from mmtkit.features.shards import write_array
 from mmtkit.tokenize import Bpe
 

@@ -15,7 +15,7 @@ from PIL import Image
 from benchmarks.peers.bench import Bench, show
 from mmtkit import features
 from mmtkit.core import read_lines
-from mmtkit.core.lines import chunks
+from mmtkit.core.sequences import chunks
 from mmtkit.features.encoders import RESNET50
 
 T = TypeVar("T")

@@ -10,8 +10,9 @@ from mmtkit.analysis.reporting.examples import Examples
 from mmtkit.analysis.reporting.findings import comparison_table, summary_table, word_table
 from mmtkit.analysis.reporting.logs import read_log
 from mmtkit.analysis.reporting.report import Report
-from mmtkit.analysis.significance import Comparison, compare
-from mmtkit.analysis.subwords import Segmentation, subword_study
+from mmtkit.analysis.reporting.tables import Table
+from mmtkit.analysis.significance import Comparison, SystemResult, compare
+from mmtkit.analysis.subwords import Segmentation, SubwordStudy, subword_study
 from mmtkit.core.bleu import Bleu
 from mmtkit.core.measurement import Measurement, MeasuringMetric
 
@@ -29,6 +30,9 @@ __all__ = [
     "Report",
     "Scoring",
     "Segmentation",
+    "SubwordStudy",
+    "SystemResult",
+    "Table",
     "Ter",
     "awareness",
     "compare",

@@ -1,13 +1,12 @@
 """COMET through the unbabel-comet package, which is the `comet` extra."""
 
-import hashlib
 import logging
 import os
 import pickle
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,14 +14,14 @@ from unittest.mock import patch
 
 import numpy as np
 
-from mmtkit.core.bleu import check_hypotheses
 from mmtkit.core.errors import InputError, MmtkitError
 from mmtkit.core.hardware import choose_device
-from mmtkit.core.lines import check_lists
-from mmtkit.core.measurement import Measurement, MeasuringMetric
+from mmtkit.core.manifests import file_digest
+from mmtkit.core.measurement import Measurement, MeasuringMetric, check_hypotheses
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import import_extra
 from mmtkit.core.progress import shows_bars
+from mmtkit.core.sequences import check_lists
 
 DEFAULT_MODEL = "Unbabel/wmt22-comet-da"
 
@@ -40,6 +39,10 @@ class Comet(MeasuringMetric):
     ) -> None:
         self.sources, self.model, self.device = sources, model, device
 
+    @cached_property
+    def _checkpoint(self) -> tuple[Path, str]:
+        return find_checkpoint(self.model)
+
     def measure(self, hypotheses: Sequence[str], *references: Sequence[str]) -> Measurement:
         check_hypotheses(hypotheses, references)
         check_lists(sources=self.sources, hypotheses=hypotheses)
@@ -49,7 +52,7 @@ class Comet(MeasuringMetric):
             for source, hypothesis, reference in zip(self.sources, hypotheses, lines, strict=True)
         ]
         with _quiet():
-            network, name = _load(*find_checkpoint(self.model))
+            network, name = _load(*self._checkpoint)
             gpus = import_extra("torch", "comet").cuda.device_count()
             kind, _, index = choose_device(self.device, gpus).partition(":")
             where = {"gpus": 1, "devices": [int(index or 0)]} if kind == "cuda" else {"gpus": 0}
@@ -78,9 +81,7 @@ def find_checkpoint(model: StrPath) -> tuple[Path, str]:
             f"{model} is not a COMET model, which is FOLDER/checkpoints/model.ckpt "
             "with FOLDER/hparams.yaml."
         )
-    with path.open("rb") as file:  # every checkpoint is called model.ckpt
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return path, f"{path.parent.parent.name}@{digest[:12]}"
+    return path, f"{path.parent.parent.name}@{file_digest(path)[:12]}"  # all are called model.ckpt
 
 
 @lru_cache(1)

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from mmtkit.core.errors import InputError
-from mmtkit.core.lines import check_lists, read_aligned
+from mmtkit.core.lines import read_aligned
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.protocols import Scorer
+from mmtkit.core.sequences import check_lists
 from mmtkit.core.text import is_blank
 
 _ROUNDING = 1e-5  # equal candidates in different batches score this close

@@ -10,9 +10,9 @@ from mmtkit.core.bleu import Bleu
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import image_id
-from mmtkit.core.lines import check_lists
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import Inspector, Metric, Score, Scorer, Translator
+from mmtkit.core.sequences import check_lists
 from mmtkit.core.text import is_blank
 
 DEFAULT_SHUFFLES = 5

@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mmtkit.core.bleu import check_hypotheses
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
-from mmtkit.core.lines import check_lists, read_lines
+from mmtkit.core.lines import read_lines
+from mmtkit.core.measurement import check_hypotheses
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.protocols import Segmenter
+from mmtkit.core.sequences import check_lists
 from mmtkit.core.text import base_language, compose, words
 
 HIDDEN = "hidden"  # the column that lists each line's masked words
@@ -128,15 +129,15 @@ def default_lexicon(lang: str) -> Lexicon:
 
 
 def masked_accuracy(
-    outputs: Sequence[str],
+    hypotheses: Sequence[str],
     references: Sequence[str],
     hidden: Sequence[str],
     lexicon: Lexicon,
     segmenter: Segmenter | None = None,
 ) -> MaskedAccuracy:
-    """How many of the `hidden` words the outputs get right. Each output word counts once."""
-    check_hypotheses(outputs, [references])
-    check_lists(outputs=outputs, hidden=hidden)
+    """How many of the `hidden` words the hypotheses get right. Each output word counts once."""
+    check_hypotheses(hypotheses, [references])
+    check_lists(hypotheses=hypotheses, hidden=hidden)
 
     def bag(text: str, split: Segmenter | None = None) -> Counter[str]:
         spaced = " ".join(split.segment(text)) if split else compose(text)
@@ -147,7 +148,7 @@ def masked_accuracy(
 
     listed = {*lexicon, *(form for forms in lexicon.values() for form in forms)}
     strict = relaxed = counted = skipped = 0
-    for output, reference, line in zip(outputs, references, hidden, strict=True):
+    for output, reference, line in zip(hypotheses, references, hidden, strict=True):
         written, expected = bag(output, segmenter), bag(reference, segmenter)
         missed = []
         for word in bag(line).elements():

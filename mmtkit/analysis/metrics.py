@@ -4,17 +4,20 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
 from sacrebleu.metrics import CHRF, TER
 
 from mmtkit.analysis.comet import DEFAULT_MODEL, Comet
-from mmtkit.core.bleu import Bleu, SacreMetric, check_hypotheses
+from mmtkit.core.bleu import Bleu, SacreMetric
 from mmtkit.core.errors import InputError, unknown_name
-from mmtkit.core.measurement import Measurement, MeasuringMetric
+from mmtkit.core.measurement import Measurement, MeasuringMetric, check_hypotheses
 from mmtkit.core.protocols import Metric, Segmenter
 from mmtkit.core.text import base_language
 
-METRICS = ("bleu", "chrf", "ter", "comet")
+MetricName = Literal["bleu", "chrf", "ter", "comet"]
+
+METRICS = get_args(MetricName)
 MAX_TER_WORDS = 300  # its search for shifts takes seconds on such a line
 
 _MOSES_ESCAPE = re.compile(r"(?:^| )&(?:apos|quot);")

@@ -23,7 +23,7 @@ from mmtkit.analysis.segmented_words import (
     with_joiners,
 )
 from mmtkit.core.errors import InputError
-from mmtkit.core.lines import check_lists
+from mmtkit.core.sequences import check_lists
 from mmtkit.core.text import words
 
 logger = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mmtkit.analysis.files import parse_scores, read_together
 from mmtkit.analysis.metrics import Scoring
-from mmtkit.core.errors import InputError
+from mmtkit.core.errors import InputError, blamed_on
 from mmtkit.core.measurement import Measurement
 from mmtkit.core.progress import progress_bar
 
@@ -56,19 +56,17 @@ class Runs:
         sets = [self.lines[path] for path in references]
 
         def measured(path: str) -> Measurement:
-            try:
+            with blamed_on(path):
                 return metric.measure(self.lines[path], *sets)
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from error
 
         shown = metric_name != "comet"  # which has its own bar
         with progress_bar("Scoring", len(self.systems), show=shown) as bar:
             systems = bar.over(self.systems.items())
             return {name: list(map(measured, paths)) for name, paths in systems}
 
-    def as_scores(self, name: str = "score") -> dict[str, list[Measurement]]:
+    def as_scores(self) -> dict[str, list[Measurement]]:
         """Where the files hold one score a line, and not translations."""
         return {
-            system: [Measurement.of_scores(parse_scores(self.lines[p], p), name) for p in paths]
+            system: [Measurement.of_scores(parse_scores(self.lines[p], p)) for p in paths]
             for system, paths in self.systems.items()
         }

@@ -8,9 +8,9 @@ import numpy as np
 
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
-from mmtkit.core.lines import chunks
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import Scorer
+from mmtkit.core.sequences import chunks
 from mmtkit.core.text import compose
 
 logger = logging.getLogger(__name__)

@@ -75,7 +75,7 @@ class _FromImages(Strategy):
                 yield Row(image=name)
 
     def check(self, corpus: Corpus) -> None:
-        _check_images(corpus, self.models.values(), corpus.column(IMAGES))
+        _check_images(corpus, self.models.values(), IMAGES)
 
 
 class CaptionBackTranslation(_FromImages):
@@ -175,7 +175,7 @@ def _check_input(corpus: Corpus, translator: Translator) -> None:
         check_lengths(corpus.column(translator.src), f"{corpus.name}.{translator.src}")
     if translator.uses_images:
         image_names(corpus)
-        _check_images(corpus, [translator], corpus.column(translator.src))
+        _check_images(corpus, [translator], translator.src)
 
 
 def _writing(captioner: Captioner, *languages: str) -> Captioner:
@@ -187,13 +187,11 @@ def _writing(captioner: Captioner, *languages: str) -> Captioner:
     return captioner
 
 
-def _check_images(corpus: Corpus, models: Iterable[Any], needed_where: Iterable[str]) -> None:
+def _check_images(corpus: Corpus, models: Iterable[Any], needed_with: str) -> None:
     """A model that shows its store has it searched for each image, before the work starts."""
-    needed = [not is_blank(line) for line in needed_where]
     for model in models:
         if hasattr(model, "require_store") and model.uses_images:
-            for _ in corpus.image_ids(model.require_store(), needed):
-                pass
+            corpus.check_images(model.require_store(), [needed_with])
 
 
 def _back_translated(translator: Translator, rows: Sequence[Row]) -> list[Row]:

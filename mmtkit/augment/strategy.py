@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 from mmtkit.augment.parts import Parts
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
-from mmtkit.core.lines import check_lists, chunks, shard_range
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import class_path
 from mmtkit.core.prefixes import check_neighbours
 from mmtkit.core.progress import progress_bar
+from mmtkit.core.sequences import check_lists, chunks, shard_range
 from mmtkit.core.team import ALONE, Team
-from mmtkit.core.text import is_blank, words
+from mmtkit.core.text import check_token, is_blank
 
 logger = logging.getLogger(__name__)
 
@@ -73,8 +73,7 @@ class Strategy(ABC):
         whole under any segmenter. `shard=(2, 8)` does the second eighth of the rows. The processes
         of a `team` take turns at the blocks.
         """
-        if tag is not None and words(tag) != [tag]:
-            raise InputError(f"The tag {tag!r} is empty or holds a space.")
+        check_token(tag)
         fingerprint, total = hashlib.sha256(), 0
         for total, row in enumerate(self.rows(corpus), 1):  # noqa: B007
             fingerprint.update(json.dumps(row).encode())

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import ImageList, image_id, shared_folder
-from mmtkit.core.lines import aligned_length, check_lists, read_lines
+from mmtkit.core.lines import aligned_length, read_lines
 from mmtkit.core.outputs import StrPath, check_output, claim_name
 from mmtkit.core.prefixes import (
     IMAGES,
@@ -23,6 +23,7 @@ from mmtkit.core.prefixes import (
     noted,
     replace_files,
 )
+from mmtkit.core.sequences import check_lists
 from mmtkit.core.text import is_blank
 
 
@@ -130,8 +131,7 @@ class Corpus:
         notes |= {"image_folders": sorted(folders)} if len(folders) > 1 else {}
         with claim_name(prefix):
             self.check_output(prefix, force=force)
-            names = [*self.languages, *[IMAGES] * self.has_images]
-            replace_files(prefix, {name: self.column(name) for name in names}, notes)
+            replace_files(prefix, {name: self.column(name) for name in self.columns}, notes)
 
     def check_output(self, prefix: StrPath, *, force: bool = False) -> None:
         """Refuse a `prefix` that `write` may not write."""
@@ -152,8 +152,7 @@ class Corpus:
         return sum(int(part.keep.sum()) for part in self._parts)
 
     def __repr__(self) -> str:
-        columns = ", ".join([*self.languages, *[IMAGES] * self.has_images])
-        return f"<Corpus {self.name}: {len(self)} rows of {columns}>"
+        return f"<Corpus {self.name}: {len(self)} rows of {', '.join(self.columns)}>"
 
     @property
     def name(self) -> str:
@@ -163,9 +162,18 @@ class Corpus:
     def has_images(self) -> bool:
         return any(IMAGES in part.columns for part in self._parts)
 
+    @property
+    def columns(self) -> list[str]:
+        return [*self.languages, *[IMAGES] * self.has_images]
+
+    def filled_rows(self, languages: Sequence[str]) -> NDArray[np.bool_]:
+        """Which rows have text in each of the languages."""
+        rows = zip(*map(self.column, languages), strict=True)
+        return np.fromiter((not any(map(is_blank, row)) for row in rows), dtype=bool)
+
     def column(self, name: str) -> Iterator[str]:
         """Stream one language, or `images`."""
-        if name not in self.languages and not (name == IMAGES and self.has_images):
+        if name not in self.columns:
             raise InputError(f"{self!r} has no {name!r} column.")
         return (line for part in self._parts for _, line in part.numbered(name))
 
@@ -196,6 +204,13 @@ class Corpus:
             for line, name in part.numbered(IMAGES):
                 skipped = not next(wanted) or (optional and is_blank(name))
                 yield "" if skipped else names.find(name, line)
+
+    def check_images(
+        self, known: Container[str], languages: Sequence[str], *, optional: bool = False
+    ) -> None:
+        """Refuse a row that has text in each of the `languages`, and no image that is `known`."""
+        for _ in self.image_ids(known, self.filled_rows(languages), optional=optional):
+            pass
 
     def ids_among(self, known: Container[str]) -> Iterator[str]:
         """Like `image_ids`, with a blank and no error for an image that is not `known`."""

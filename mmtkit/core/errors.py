@@ -1,6 +1,7 @@
 """Errors that a user can mend. Commands print them without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 _MAX_LISTED = 60
@@ -29,3 +30,12 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     listed = ", ".join(choices[:_MAX_LISTED]) + " and more" * (len(choices) > _MAX_LISTED)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {listed}."
     return InputError(f"Unknown {kind} {name!r}. {hint}")
+
+
+@contextmanager
+def blamed_on(place: str) -> Iterator[None]:
+    """Say which file, or part of a config, an error comes from."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error

@@ -4,20 +4,17 @@ import gzip
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from mmtkit.core.errors import InputError
 from mmtkit.core.outputs import StrPath, open_output
 from mmtkit.core.text import is_blank
 
 MAX_LINE_BYTES = 50_000
-
-T = TypeVar("T")
 
 
 def display_name(path: StrPath) -> str:
@@ -118,29 +115,3 @@ def read_aligned(paths: Sequence[StrPath]) -> list[list[str]]:
     files = {display_name(path): list(read_lines(path)) for path in dict.fromkeys(paths)}
     length = aligned_length(files)
     return [files[display_name(path)][:length] for path in paths]
-
-
-def check_lists(**lists: Sized | None) -> None:
-    """Refuse Python arguments that should hold one item for each sentence, and do not."""
-    given = {name: items for name, items in lists.items() if items is not None}
-    for name, items in given.items():
-        if isinstance(items, str):
-            raise InputError(f"{name} must be a list of strings, not one string.")
-    if len({len(items) for items in given.values()}) > 1:
-        sizes = ", ".join(f"{name} has {len(items)}" for name, items in given.items())
-        raise InputError(f"These must have the same length, but {sizes}.")
-
-
-def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    iterator = iter(items)
-    while chunk := list(islice(iterator, size)):
-        yield chunk
-
-
-def shard_range(total: int, shard: tuple[int, int]) -> tuple[int, int]:
-    """Where the I-th of N parts starts and stops."""
-    number, count = shard
-    if not (0 <= number <= count and 1 <= count <= total):
-        raise InputError(f"{total} rows have no shard {number}/{count}. Use 1/N to N/N.")
-    number = number or count  # so that job arrays may count from 0 as well
-    return (number - 1) * total // count, number * total // count

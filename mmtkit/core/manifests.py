@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mmtkit.core.errors import InputError
-from mmtkit.core.outputs import StrPath, atomic_path
+from mmtkit.core.outputs import StrPath, write_bytes
 
 
 def to_json(content: Any) -> str:
@@ -20,8 +20,7 @@ def digest(content: Any) -> str:
 
 
 def write_json(path: StrPath, content: Any) -> None:
-    with atomic_path(path) as temporary:
-        temporary.write_text(to_json(content) + "\n", encoding="utf-8")
+    write_bytes(path, f"{to_json(content)}\n".encode())
 
 
 def read_json(path: Path) -> Any:
@@ -53,3 +52,8 @@ def read_manifest(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
 
 def package_versions(*packages: str) -> dict[str, str]:
     return {package: version(package) for package in ("mmtkit", *packages)}
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -65,6 +65,11 @@ def open_output(path: StrPath) -> Iterator[IO[bytes]]:
         yield file
 
 
+def write_bytes(path: StrPath, content: bytes) -> None:
+    with open_output(path) as file:
+        file.write(content)
+
+
 def check_output(path: StrPath, *, force: bool = False, inputs: Iterable[StrPath] = ()) -> None:
     """Refuse an output file that would replace an input or, unless forced, an earlier result."""
     path = Path(path)

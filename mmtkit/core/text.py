@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from mmtkit.core.errors import InputError
+
 # Control characters count as spaces: Moses would fuse words across them, and MeCab stops at NUL.
 _WORD = re.compile(r"[^\s\x00-\x1f\x7f-\x9f]+")
 
@@ -38,3 +40,8 @@ def base_language(code: str) -> str:
     """The two-letter code that language rules go by: `ja` for `ja_JP`, `JA` and `jpn`."""
     base = re.split(r"[-_]", code.lower())[0]
     return _LANGUAGE_ALIASES.get(base, base)
+
+
+def check_token(token: str | None) -> None:
+    if token is not None and words(token) != [token]:
+        raise InputError(f"The tag or protected token {token!r} is empty or holds a space.")

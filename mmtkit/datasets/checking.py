@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import image_id
-from mmtkit.core.lines import check_lists, read_lines
+from mmtkit.core.lines import read_lines
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.prefixes import corpus_files, languages_of
 from mmtkit.core.progress import track
+from mmtkit.core.sequences import check_lists
 from mmtkit.core.text import compose
 from mmtkit.datasets import alignment
 

@@ -147,15 +147,15 @@ def _write_captions(
 @count_option("--val", SPLITS["val"], "Scenes in the validation set.")
 @count_option("--test", SPLITS["test"], "Scenes in the test set.")
 @seed_option
-def scenes(folder: str, seed: int, **sizes: int) -> None:
+@json_option
+def scenes(folder: str, seed: int, as_json: bool, **sizes: int) -> None:
     """Draw scenes of shapes, with Japanese captions that omit what the English ones state.
 
     \b
     mmtkit datasets scenes data --train 500
     """
     made = datasets.make_scenes(folder, {split: sizes[split] for split in SPLITS}, seed=seed)
-    for corpus in made.values():
-        click.echo(f"{corpus.name}: {len(corpus)} generated scenes")
+    _list(made, as_json)
 
 
 @main.command()

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.images import ImageList
-from mmtkit.core.lines import chunks, count_lines
+from mmtkit.core.lines import count_lines
 from mmtkit.core.outputs import StrPath, claim_file, open_output
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import FeatureStore
+from mmtkit.core.sequences import chunks
 from mmtkit.features.lists import Images, named_lists
 from mmtkit.features.shards import write_array
 

@@ -11,9 +11,9 @@ import numpy as np
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.hardware import Precision
 from mmtkit.core.images import ImageBatch, Provenance
-from mmtkit.core.lines import chunks, shard_range
 from mmtkit.core.outputs import StrPath, already_exists
 from mmtkit.core.progress import progress_bar
+from mmtkit.core.sequences import chunks, shard_range
 from mmtkit.features.extractors import Extractor, make_extractor
 from mmtkit.features.grids import grid_regions, pool_grid
 from mmtkit.features.lists import Images, named_lists

@@ -44,7 +44,7 @@ class JoinedStore:
         made_by = [store.info.provenance for store in stores]
         self.info = replace(
             stores[0].info,
-            images=len({id_ for store in stores for id_ in store.full_ids()}),
+            images=sum(1 for _ in self),
             regions=max(store.info.regions for store in stores),
             provenance=Provenance(  # all that any of them states
                 made_by[0].extractor,
@@ -62,6 +62,9 @@ class JoinedStore:
 
     def __len__(self) -> int:
         return self.info.images
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys(id_ for store in self.stores for id_ in store.full_ids()))
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and self._holder(name) is not None

@@ -2,7 +2,6 @@
 
 import filecmp
 import io
-import os
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from mmtkit.core.errors import InputError
+from mmtkit.core.folders import visible_files
 from mmtkit.core.images import IMAGE_EXTENSIONS, image_id
 from mmtkit.core.outputs import StrPath
 from mmtkit.features.lists import listed_ids
@@ -31,16 +31,9 @@ class PictureFolder:
         if not self.folder.is_dir():
             raise InputError(f"There is no image folder {folder}.")
         self._files: dict[str, list[str]] = {}
-        for parent, folders, names in os.walk(self.folder, followlinks=True):
-            here = Path(parent)
-            above = {path.resolve() for path in [here, *here.parents]}  # a link may lead back up
-            folders[:] = [f for f in folders if f[0] != "." and (here / f).resolve() not in above]
-            prefix = here.relative_to(self.folder).as_posix()
-            for name in names:
-                if name[0] != "." and name.rpartition(".")[2].lower() in IMAGE_EXTENSIONS:
-                    self._files.setdefault(image_id(f"{prefix}/{name}"), []).append(
-                        f"{prefix}/{name}"
-                    )
+        for name in visible_files(self.folder):
+            if name.rpartition(".")[2].lower() in IMAGE_EXTENSIONS:
+                self._files.setdefault(image_id(name), []).append(name)
 
     def __str__(self) -> str:
         return f"the folder {self.folder}"

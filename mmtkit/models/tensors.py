@@ -8,14 +8,13 @@ import safetensors.torch
 from torch import Tensor
 
 from mmtkit.core.errors import InputError
-from mmtkit.core.outputs import atomic_path
+from mmtkit.core.outputs import write_bytes
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: str = "") -> None:
     # Copies, because the format refuses tensors that share memory.
     own = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(safetensors.torch.save(own, {"notes": notes} if notes else None))
+    write_bytes(path, safetensors.torch.save(own, {"notes": notes} if notes else None))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], str]:

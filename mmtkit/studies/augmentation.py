@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from mmtkit import analysis, augment, models
-from mmtkit.core import Corpus, InputError, Translator, words
+from mmtkit.core import Corpus, InputError, Translator
+from mmtkit.core.errors import blamed_on
 from mmtkit.core.outputs import StrPath
+from mmtkit.core.text import check_token
 from mmtkit.studies.augmentation_config import AugmentationConfig
-from mmtkit.studies.config import System, blamed_on
+from mmtkit.studies.config import System
 from mmtkit.studies.evaluation import Evaluation, Run
 from mmtkit.studies.results import Panel, add_report
 from mmtkit.studies.runner import Study
@@ -24,8 +26,7 @@ BASELINE, ALL_REAL = "real", "all real"
 class Augmentation(AugmentationConfig):
     def plan(self, out: StrPath, device: str = "auto") -> Study:
         """Check the whole config and its inputs, and give the steps. Nothing runs yet."""
-        if self.tag is not None and words(self.tag) != [self.tag]:
-            raise InputError(f"The tag {self.tag!r} is empty or holds a space.")
+        check_token(self.tag)
         models.SearchSettings.parse(self.generation, "generation")
         study = Study(out)
         workshops = (Workshop(study, config, device) for config in self.by_source())
@@ -40,6 +41,9 @@ class ShuffledBackTranslation(augment.MultimodalBackTranslation):
         super().__init__(translator, src=src, tgt=tgt)
         self.seed = seed
         self._wrong: dict[str, str] = {}
+
+    def settings(self) -> dict[str, int]:
+        return {"seed": self.seed}
 
     def check(self, corpus: Corpus) -> None:
         super().check(corpus)

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from mmtkit.core.errors import InputError
-from mmtkit.studies.config import Name, OneOrMore, StudyConfig, System, blamed_on, table
+from mmtkit.core.errors import InputError, blamed_on
+from mmtkit.studies.config import Name, OneOrMore, StudyConfig, System, table
 
 StrategyName = Literal[
     "back-translate",

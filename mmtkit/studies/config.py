@@ -1,7 +1,6 @@
 """What the config files of all studies share. Their paths are relative to the file."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -9,8 +8,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from mmtkit.analysis.comet import DEFAULT_MODEL
+from mmtkit.analysis.metrics import MetricName
 from mmtkit.analysis.significance import DEFAULT_RESAMPLES, MAX_RESAMPLES, MIN_RESAMPLES
-from mmtkit.core.errors import InputError
+from mmtkit.core.errors import InputError, blamed_on
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.settings import Settings, flatten, read_toml
 from mmtkit.features.pictures import Fit
@@ -32,7 +32,6 @@ def _distinct(items: list[Any]) -> list[Any]:
 Name = Annotated[str, AfterValidator(_name)]
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Prefixes = Annotated[list[Path], OneOrMore, Field(min_length=1)]
-MetricName = Literal["bleu", "chrf", "ter", "comet"]
 
 
 def table(cls: type[Settings], section: str) -> BeforeValidator:
@@ -105,12 +104,3 @@ class StudyConfig(Settings):
 
     def locate(self, path: StrPath) -> Path:
         return (self.base / Path(path).expanduser()).absolute()
-
-
-@contextmanager
-def blamed_on(place: str) -> Iterator[None]:
-    """Say which part of a config an error comes from."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from error

@@ -63,7 +63,7 @@ class Evaluation:
             )
         how = self.config.model_dump(include={"tgt", "tokenized", "lowercase", "protocol"})
         for test, prefix in self.tests.items():
-            inputs = partial(self.workshop.corpus_inputs, prefix)
+            inputs = partial(self.workshop.materials.corpus_inputs, prefix)
             run.translations[test] = translation = self.study.add(
                 f"translate/{name}/{test}",
                 partial(self._translate, model, test),

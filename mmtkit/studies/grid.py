@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from mmtkit.core.errors import unknown_name
+from mmtkit.core.errors import blamed_on, unknown_name
 from mmtkit.core.outputs import StrPath
-from mmtkit.studies.config import Name, StudyConfig, System, blamed_on
+from mmtkit.studies.config import Name, StudyConfig, System
 from mmtkit.studies.evaluation import Evaluation, Run
 from mmtkit.studies.results import Panel, add_report
 from mmtkit.studies.runner import Study

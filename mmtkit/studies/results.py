@@ -13,7 +13,7 @@ from mmtkit.analysis.significance import SystemResult
 from mmtkit.analysis.subwords import SubwordStudy
 from mmtkit.core.corpus import IMAGES
 from mmtkit.core.manifests import package_versions, write_json
-from mmtkit.core.outputs import atomic_path
+from mmtkit.core.outputs import write_bytes
 from mmtkit.core.prefixes import corpus_files
 from mmtkit.models.training.log import LOG
 from mmtkit.studies.evaluation import Evaluation, Run
@@ -51,7 +51,7 @@ def add_report(
     panels: Sequence[Panel],
     find: Callable[[set[Step]], Findings] = lambda done: Findings(),
     needs: Sequence[Step] = (),
-) -> Step:
+) -> None:
     """The example browser and the learning curves show the first panel.
 
     `find` gets the steps that are done, of the panels' and those that it `needs`.
@@ -66,7 +66,7 @@ def add_report(
             _thumbnails(evaluation, test, None)  # checks that the pictures are there
     shown = config.model_dump(include={"title", "note", "metrics", "resamples", "seeds"})
     layout = [[p.name, p.size, p.tabled, list(p.systems), list(p.evaluation.tests)] for p in panels]
-    return study.add(
+    study.add(
         "report",
         partial(_write, panels, find),
         inputs=inputs,
@@ -106,10 +106,9 @@ def _write(panels: Sequence[Panel], find: Callable[[set[Step]], Findings], folde
         sections=findings.tables,
     )
     report.export(folder)
-    with atomic_path(folder / TABLE_TEXT) as temporary:
-        names = [name for name in ("scores", "sizes", "image-use") if name in report.tables]
-        tables = [*(report.tables[name] for name in names), *findings.tables.values()]
-        temporary.write_text("".join(f"{table}\n\n" for table in tables), "utf-8")
+    names = [name for name in ("scores", "sizes", "image-use") if name in report.tables]
+    tables = [*(report.tables[name] for name in names), *findings.tables.values()]
+    write_bytes(folder / TABLE_TEXT, "".join(f"{table}\n\n" for table in tables).encode())
     results = {
         "comparisons": {label: comparison.to_dict() for label, comparison in comparisons.items()},
         "image_use": {label: list(map(asdict, runs)) for label, runs in image_use.items()},

@@ -14,9 +14,10 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from mmtkit.core.errors import InputError, MmtkitError, unknown_name
+from mmtkit.core.folders import visible_files
 from mmtkit.core.manifests import digest, read_json, write_json
 from mmtkit.core.outputs import StrPath, already_exists, remove
-from mmtkit.studies.digests import path_digest, visible_files
+from mmtkit.studies.digests import path_digest
 
 logger = logging.getLogger(__name__)
 
@@ -112,8 +113,10 @@ class Study:
 
     def status(self) -> dict[str, Status]:
         """The state of each step, in order."""
+        return self._statuses(self._digests())
+
+    def _statuses(self, digests: Callable[[Path], str]) -> dict[str, Status]:
         known: dict[str, Status] = {}
-        digests = self._digests()
         for step in self.steps.values():
             known[step.name] = status = self._status(step, known, digests)
             if status.state != "done" and self._record(step).get("state") == "started":
@@ -129,7 +132,7 @@ class Study:
         """
         pending = [self[only]] if only else list(self.steps.values())
         (self.folder / RECORDS).mkdir(parents=True, exist_ok=True)
-        before, digests = self.status(), self._digests()
+        before = self._statuses(digests := self._digests())
         if only and before[only].state in ("waiting", "blocked"):
             raise MmtkitError(
                 f"{only} waits for {', '.join(before[only].waits_for)}. Run those first."

@@ -21,7 +21,9 @@ class ImageSplit:
         named = (id_ for prefix in config.train for id_ in self.ids_of(config.locate(prefix)))
         candidates = dict.fromkeys(named)
         excluded = set(Corpus.read_all(held_out).ids_among(candidates))
-        if workshop.store is None:  # the training list's own folder has not been dropped then
+        if (
+            workshop.materials.store is None
+        ):  # the training list's own folder has not been dropped then
             folder, held = shared_folder(candidates), map(self.ids_of, held_out)
             excluded |= {folder + id_ for ids in held for id_ in ids}
         ids = [id_ for id_ in candidates if id_ not in excluded]
@@ -29,11 +31,13 @@ class ImageSplit:
         self.order = [ids[index] for index in np.random.default_rng(seed).permutation(len(ids))]
 
     def ids_of(self, prefix: Path) -> list[str]:
-        corpus, store = Corpus.read(prefix), self.workshop.store
+        corpus, store = Corpus.read(prefix), self.workshop.materials.store
         if store is None:
             return list(filter(None, map(image_id, corpus.column(IMAGES))))
         return list(
-            filter(None, corpus.image_ids(self.workshop.known_images(store), optional=True))
+            filter(
+                None, corpus.image_ids(self.workshop.materials.known_images(store), optional=True)
+            )
         )
 
     def add(

@@ -1,30 +1,25 @@
-"""The steps that make features and models. Adding one checks all that it will read."""
+"""The steps that train models. Adding one checks all that it will read."""
 
 import inspect
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 
 from mmtkit import features, models
-from mmtkit.core.corpus import IMAGES, Corpus
+from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.hardware import choose_device
-from mmtkit.core.prefixes import corpus_files
-from mmtkit.features.extractors import check_extractor_name
-from mmtkit.features.pictures import PictureFolder
 from mmtkit.models.architectures import architecture_name, find_architecture
 from mmtkit.models.networks import NETWORKS, OBJECTIVES, Trainable
 from mmtkit.models.recipe import Recipe, resolve_recipe
 from mmtkit.models.saving import open_model
 from mmtkit.models.training.origin import BPE_SETTINGS, check_inherited, inherited_settings
-from mmtkit.models.training.preparation import LEARNED_BPE, filled_rows
 from mmtkit.studies.config import StudyConfig, System, layered
+from mmtkit.studies.materials import Materials
 from mmtkit.studies.runner import Step, Study
-from mmtkit.tokenize.steps import STEPS_WITH_A_FILE, parse_step
 
 
 @dataclass(frozen=True)
@@ -54,30 +49,12 @@ class Trained:
 
 
 class Workshop:
-    """Adds the steps for features and models to `study`, as `config` describes them."""
+    """Adds the steps for models to `study`, as `config` describes them."""
 
     def __init__(self, study: Study, config: StudyConfig, device: str = "auto") -> None:
         self.study, self.config = study, config
         self.device = choose_device(device, torch.cuda.device_count())
-        self._checked_rows = cache(self._check_corpus)
-        self.known_images = cache(self._open_images)
-        self.store = config.locate(config.features) if config.features else None
-        if config.extract:
-            self.store = (study.steps.get("features") or self._add_extraction()).folder
-
-    def corpus_inputs(
-        self,
-        prefix: Path,
-        languages: Sequence[str],
-        store: Path | None = None,
-        *,
-        all_images: bool = True,
-    ) -> list[Path]:
-        """What a step depends on if it reads these columns and, with a `store`, the images."""
-        if self.study.maker_of(prefix):
-            return [prefix]
-        self._checked_rows(prefix, tuple(languages), store, all_images)
-        return corpus_files(prefix, [*languages, *[IMAGES] * bool(store), "json"])
+        self.materials = Materials(study, config, self.device)
 
     def add_training(
         self,
@@ -104,13 +81,15 @@ class Workshop:
         inputs = [
             path
             for prefix in (*train, valid)
-            for path in self.corpus_inputs(prefix, languages, store, all_images=cls.uses_images)
+            for path in self.materials.corpus_inputs(
+                prefix, languages, store, all_images=cls.uses_images
+            )
         ]
         given = {} if init else self.config.steps | system.steps  # an init brings its own
         specs = {lang: given.get(lang) for lang in languages}
-        self.segmenter_steps(given)  # checks them all
-        steps, step_files = self.segmenter_steps(specs)
-        pairs = pairs or sum(self._checked_rows(p, tuple(languages), None, True) for p in train)
+        self.materials.segmenter_steps(given)  # checks them all
+        steps, step_files = self.materials.segmenter_steps(specs)
+        pairs = pairs or sum(self.materials.rows(p, languages) for p in train)
         overrides, recipe = self._settings(system, cls, pairs, init)
         options = {"seed": seed, "tokenized": self.config.tokenized, **(init_options or {})}
 
@@ -180,25 +159,10 @@ class Workshop:
         search = models.SearchSettings.model_fields
         return {k: v for k, v in given.items() if k.removeprefix("search.") not in search}, recipe
 
-    def _add_extraction(self) -> Step:
-        config = self.config
-        assert config.extract is not None
-        if config.features or not config.image_dir:
-            raise InputError("[extract] needs image_dir, and takes the place of features.")
-        check_extractor_name(config.extract.extractor)
-        image_dir, options = config.locate(config.image_dir), config.extract.model_dump()
-        return self.study.add(
-            "features",
-            lambda folder: features.extract(image_dir, out=folder, device=self.device, **options),
-            inputs=[image_dir],
-            settings=options,
-            resumes=True,
-        )
-
     def _store_for(self, system: System, cls: type[Trainable]) -> Path | None:
         if not (cls.uses_images or cls.imagines):
             return None
-        store = self.config.locate(system.features) if system.features else self.store
+        store = self.config.locate(system.features) if system.features else self.materials.store
         if store is None:
             raise InputError('It reads images. Set features = "STORE", or image_dir and [extract].')
         return store
@@ -206,43 +170,3 @@ class Workshop:
     def _movable(self, spec: str) -> str:
         """A step as it is recorded: the study's own folder may move."""
         return spec.replace(f":{self.study.folder}", ":", 1)
-
-    def segmenter_steps(
-        self, specs: Mapping[str, list[str] | None]
-    ) -> tuple[dict[str, list[str] | None], list[Path]]:
-        """Each language's steps with their files located, and those files."""
-        files = []
-
-        def located(spec: str) -> str:
-            name, _, argument = spec.partition(":")
-            if argument and name in STEPS_WITH_A_FILE.values():
-                files.append(self.config.locate(argument))
-                spec = f"{name}:{files[-1]}"
-                if self.study.maker_of(files[-1]):
-                    return spec
-            if spec != LEARNED_BPE:
-                parse_step(spec)
-            return spec
-
-        if strays := specs.keys() - self.config.languages():
-            raise InputError(
-                f"steps.{min(strays)} is for a language that this study does not have."
-            )
-        return {k: None if v is None else list(map(located, v)) for k, v in specs.items()}, files
-
-    def _check_corpus(
-        self, prefix: Path, languages: tuple[str, ...], store: Path | None, all_images: bool
-    ) -> int:
-        corpus = Corpus.read(prefix, languages)
-        if not len(corpus):
-            raise InputError(f"The corpus {prefix} is empty.")
-        if store:
-            needed = filled_rows(corpus, languages)
-            for _ in corpus.image_ids(self.known_images(store), needed, optional=not all_images):
-                pass
-        return len(corpus)
-
-    def _open_images(self, store: Path) -> Container[str]:
-        if self.study.maker_of(store) and self.config.image_dir:
-            return PictureFolder(self.config.locate(self.config.image_dir))
-        return features.open_store(store)

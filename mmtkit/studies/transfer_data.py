@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +11,11 @@ import numpy as np
 
 from mmtkit import augment
 from mmtkit.core import Corpus, InputError, words
-from mmtkit.core.corpus import IMAGES
+from mmtkit.core.errors import blamed_on
 from mmtkit.core.lines import encode_line
 from mmtkit.core.prefixes import corpus_files
-from mmtkit.models.training.preparation import LEARNED_BPE, default_steps, filled_rows
-from mmtkit.studies.config import blamed_on
+from mmtkit.core.text import compose
+from mmtkit.models.training.preparation import LEARNED_BPE, default_steps
 from mmtkit.studies.training import Workshop
 from mmtkit.studies.transfer_config import TransferConfig
 from mmtkit.tokenize import Bpe, Pipeline, segment_lines
@@ -53,7 +53,7 @@ class TransferData:
         corpus = Corpus.read_all(located, self.languages)
         holds_out = isinstance(self.config.valid, int)
         if holds_out:
-            corpus = _without(corpus, self._valid, self.config.src)
+            corpus = _without(corpus, [self._valid], self.config.src, corpus)
         name = self._name(located, len(corpus))
         if size is not None and size != len(corpus):
             if size > len(corpus):
@@ -74,7 +74,9 @@ class TransferData:
     def check_images(self, prefixes: Sequence[Path] = ()) -> None:
         """Now, since the parts that steps write of them cannot be checked yet."""
         for prefix in self._locate(prefixes) or self._train:
-            self.workshop.corpus_inputs(prefix, self.languages, self.workshop.store)
+            self.workshop.materials.corpus_inputs(
+                prefix, self.languages, self.workshop.materials.store
+            )
 
     @cached_property
     def general(self) -> Data:
@@ -93,8 +95,8 @@ class TransferData:
         if general.only_task_images:
             corpus = corpus.subset(np.flatnonzero(corpus.shares_images(self._task)))
         tests = (Corpus.read(p, self.languages) for p in self._locate(self.config.tests.values()))
-        for held_out in [self._valid, *tests]:
-            corpus = _without(corpus, held_out, None if general.translate else self.config.src)
+        src = None if general.translate else self.config.src
+        corpus = _without(corpus, [self._valid, *tests], src, self._undone(corpus, general.undo))
         if not len(corpus):
             raise InputError(f"No row of {corpus.name} is left to pre-train on.")
         return corpus
@@ -115,9 +117,7 @@ class TransferData:
         own = self.config.general.valid
         valid = Corpus.read(self.config.locate(own), self.languages) if own else self._valid
         for corpus in (self.general_rows, valid):
-            needed = filled_rows(corpus, corpus.languages)
-            for _ in corpus.image_ids(self.workshop.known_images(store), needed):
-                pass
+            corpus.check_images(self.workshop.materials.known_images(store), corpus.languages)
 
     @cached_property
     def general_steps(self) -> dict[str, list[str]]:
@@ -127,7 +127,7 @@ class TransferData:
 
     def _add_codes(self) -> Path:
         (prefix,), merges = self.general.prefixes, self.config.general.merges or 0
-        steps, files = self.workshop.segmenter_steps(self.word_steps)
+        steps, files = self.workshop.materials.segmenter_steps(self.word_steps)
 
         def run(folder: Path) -> None:
             corpus = Corpus.read(prefix, self.languages)
@@ -170,9 +170,9 @@ class TransferData:
         return steps
 
     def _undone(self, corpus: Corpus, undo: dict[str, list[str]]) -> Corpus:
-        steps, _ = self.workshop.segmenter_steps(undo)
+        steps, _ = self.workshop.materials.segmenter_steps(undo)
         for lang in set(undo) & set(corpus.languages):
-            corpus = corpus.derive(lang, lang, partial(_join, Pipeline(steps[lang] or ())))
+            corpus = corpus.derive(lang, lang, Pipeline(steps[lang] or ()).undo)
         return corpus
 
     def _shuffled(self, corpus: Corpus, count: int) -> Corpus:
@@ -190,7 +190,7 @@ class TransferData:
 
         It goes by the rows themselves, so a new test set that removes none repeats no training.
         """
-        name, columns = f"data/{name}", [*corpus.languages, *[IMAGES] * corpus.has_images]
+        name, columns = f"data/{name}", corpus.columns
         if name not in self.study.steps:
             rows, written = hashlib.sha256(), self._undone(corpus, undo or {})
             for line in chain.from_iterable(map(corpus.column, columns)):
@@ -207,16 +207,18 @@ class TransferData:
         return list(map(self.config.locate, prefixes))
 
 
-def _join(pipeline: Pipeline, line: str) -> str:
-    return pipeline.join(words(line))
-
-
-def _without(corpus: Corpus, held_out: Corpus, src: str | None) -> Corpus:
-    """The rows that share neither their image, nor their text in `src`, with one held out."""
+def _without(corpus: Corpus, held_out: Sequence[Corpus], src: str | None, raw: Corpus) -> Corpus:
+    """The rows that share neither their image, nor their `raw` text in `src`, with one held out."""
     taken = np.zeros(len(corpus), dtype=bool)
     if src is not None:
-        sources = set(held_out.column(src))
-        taken |= np.fromiter((line in sources for line in corpus.column(src)), dtype=bool)
-    if corpus.has_images and held_out.has_images:
-        taken |= corpus.shares_images(held_out)
+        sources = {_letters(line) for other in held_out for line in other.column(src)}
+        taken |= np.fromiter((_letters(line) in sources for line in raw.column(src)), dtype=bool)
+    for other in held_out:
+        if corpus.has_images and other.has_images:
+            taken |= corpus.shares_images(other)
     return corpus.subset(np.flatnonzero(~taken))
+
+
+def _letters(line: str) -> str:
+    """What two corpora's copies of a sentence share, however each was cased and split."""
+    return "".join(words(compose(line))).casefold()

@@ -7,11 +7,11 @@ from mmtkit import features, models
 from mmtkit.analysis.reporting.findings import number
 from mmtkit.analysis.reporting.tables import Table
 from mmtkit.core import InputError, Provenance
+from mmtkit.core.errors import blamed_on
 from mmtkit.core.outputs import StrPath
 from mmtkit.models.recipe import Recipe
 from mmtkit.models.training.preparation import LEARNED_BPE
 from mmtkit.models.training.pretraining import check_labels
-from mmtkit.studies.config import blamed_on
 from mmtkit.studies.evaluation import Evaluation, Run
 from mmtkit.studies.results import Findings
 from mmtkit.studies.runner import Step, Study
@@ -136,7 +136,7 @@ class TransferModels:
         return self._pretrained[objective, seed]
 
     def _check_same_features(self, general: Path) -> None:
-        task, extract = self.workshop.store, self.config.extract
+        task, extract = self.workshop.materials.store, self.config.extract
         if task is None or task == general:
             return
         theirs = features.open_store(general).info.provenance

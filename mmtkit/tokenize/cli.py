@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import click
 
@@ -20,7 +19,6 @@ from mmtkit.core.commands import (
 from mmtkit.core.errors import InputError
 from mmtkit.core.lines import read_lines, write_lines
 from mmtkit.core.progress import track
-from mmtkit.core.text import words
 from mmtkit.tokenize.bpe import Bpe
 from mmtkit.tokenize.parallel import map_lines, segment_lines
 from mmtkit.tokenize.pipeline import Pipeline
@@ -92,7 +90,7 @@ def undo(
     """
     check_text_output(output, force, source, *_step_files(steps))
     pipeline = Pipeline([Bpe() if step == "bpe" else step for step in steps], protect)
-    lines = map_lines(partial(_join, pipeline), read_lines(source), workers)
+    lines = map_lines(pipeline.undo, read_lines(source), workers)
     write_lines(output, track(lines, "Joining", show=shows_progress(output)))
 
 
@@ -154,10 +152,6 @@ def learn_sentencepiece(files: Sequence[str], size: int, out: str, force: bool) 
     """
     check_text_output(out, force, *files)
     SentencePiece.learn(_all_lines(files), size).save(out)
-
-
-def _join(pipeline: Pipeline, line: str) -> str:
-    return pipeline.join(words(line))
 
 
 def _step_files(steps: Sequence[str]) -> list[str]:

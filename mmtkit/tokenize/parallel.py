@@ -10,8 +10,8 @@ from itertools import islice
 # Unlike multiprocessing, loky neither forks torch's threads nor runs the user's script again.
 import loky
 
-from mmtkit.core.lines import chunks
 from mmtkit.core.protocols import Segmenter
+from mmtkit.core.sequences import chunks
 
 LINES_BEFORE_WORKERS = 10_000  # a shorter input is done before workers could start
 LINES_PER_TASK = 1_000

@@ -8,11 +8,10 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from mmtkit.core.errors import InputError
 from mmtkit.core.manifests import read_manifest, write_json
 from mmtkit.core.outputs import StrPath, already_exists, atomic_path
 from mmtkit.core.protocols import Segmenter
-from mmtkit.core.text import words
+from mmtkit.core.text import check_token, words
 from mmtkit.tokenize.bpe import Bpe
 from mmtkit.tokenize.sentence_piece import SentencePiece
 from mmtkit.tokenize.steps import load_step, parse_step, save_step
@@ -38,8 +37,7 @@ class Pipeline:
                 self.steps.append(parse_step(step) if isinstance(step, str) else step)
         self.protected: tuple[str, ...] = tuple(dict.fromkeys(tokens))
         for token in self.protected:
-            if words(token) != [token]:
-                raise InputError(f"The protected token {token!r} is empty or holds a space.")
+            check_token(token)
         patterns = map(_token_pattern, sorted(self.protected, key=len, reverse=True))
         self._protected_pattern = re.compile(f"({'|'.join(patterns)})")
 
@@ -63,6 +61,10 @@ class Pipeline:
             else:
                 text = step.join(words(text))
         return " ".join(words(text))
+
+    def undo(self, line: str) -> str:
+        """`join`, for tokens that are written with spaces between."""
+        return self.join(words(line))
 
     def save(self, folder: StrPath) -> None:
         """Write a new folder that holds every file the steps need."""

@@ -11,7 +11,7 @@ import sentencepiece
 
 from mmtkit.core.errors import InputError
 from mmtkit.core.lines import MAX_LINE_BYTES, spooled
-from mmtkit.core.outputs import StrPath, atomic_path
+from mmtkit.core.outputs import StrPath, write_bytes
 from mmtkit.core.progress import progress_bar
 from mmtkit.core.text import words
 
@@ -64,8 +64,7 @@ class SentencePiece:
         return cls(model.getvalue())
 
     def save(self, path: StrPath) -> None:
-        with atomic_path(path) as temporary:
-            temporary.write_bytes(self._model)
+        write_bytes(path, self._model)
 
     def segment(self, text: str) -> list[str]:
         tokens: list[str] = []

@@ -1,5 +1,8 @@
+import os
+
 import pytest
 
+from mmtkit.analysis import Table
 from mmtkit.core import InputError, MmtkitError, write_lines
 from mmtkit.core.outputs import check_output, claim_folder
 from tests.support import read, write
@@ -37,3 +40,11 @@ def test_a_folder_has_one_writer_at_a_time(tmp_path):
         claim_folder(tmp_path).__enter__()
     with claim_folder(tmp_path):
         pass
+
+
+def test_a_table_goes_through_a_named_pipe_and_does_not_replace_it(tmp_path):
+    os.mkfifo(pipe := tmp_path / "table.md")
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        Table(["Animal"], [["dog"]]).write(pipe)
+        assert b"dog" in reader.read()
+    assert pipe.is_fifo()

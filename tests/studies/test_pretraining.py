@@ -108,6 +108,22 @@ def test_a_step_is_redone_just_when_its_rows_change(shared, tmp_path):
     assert {"train/20/general-nmt/1", "train/20.2/general-nmt/1"} <= twins.keys()
 
 
+def test_a_test_sentence_leaves_a_general_corpus_that_came_split(shared, tmp_path):
+    corpora = {
+        "task": ["A cat sits.", "Go!"],
+        "test": ["It's a dog."],
+        "general": ["it &apos;s a dog .", "a bird sings ."],
+    }
+    for name, lines in corpora.items():
+        Corpus.from_columns({"en": lines, "ja": ["猫"] * len(lines)}).write(tmp_path / name)
+    general = {"train": "general", "merges": 5, "undo": {"en": ["moses-escaped:en"]}}
+    config = {"base": tmp_path, "src": "en", "tgt": "ja", "train": "task", "valid": 1}
+    config |= {"tests": {"test": "test"}, "rows": ["NMT"], "general": general}
+    study = Pretraining.parse(shared | config).plan(tmp_path / "out")
+    study.run("data/general")
+    assert read(study["data/general"].folder / "corpus.en") == ["a bird sings."]
+
+
 def test_the_subword_study_shares_the_steps_that_it_can(pretraining, shared):
     own = {"in_domain_merges": 30, "adapt_min_count": 2, "metrics": ["bleu", "chrf"]}
     study = Subwords.parse(shared | own).plan(pretraining.folder, "cpu")

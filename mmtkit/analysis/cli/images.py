@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 import numpy as np
 
-from mmtkit import analysis, features
-from mmtkit.analysis.cli.options import show
+from mmtkit import analysis
+from mmtkit.analysis.cli.options import load_model, show
 from mmtkit.analysis.incongruence import DEFAULT_SHUFFLES
 from mmtkit.analysis.reporting.findings import image_use_table
 from mmtkit.core.commands import (
@@ -25,17 +25,11 @@ from mmtkit.core.commands import (
     seed_option,
 )
 from mmtkit.core.corpus import IMAGES, Corpus
-from mmtkit.core.lines import chunks, read_lines, write_lines
-from mmtkit.core.text import is_blank
+from mmtkit.core.lines import read_lines, write_lines
+from mmtkit.core.sequences import chunks
 
 if TYPE_CHECKING:
     from mmtkit.models import Model
-
-
-def load_model(folder: str, stores: Sequence[str], **options: Any) -> "Model":
-    from mmtkit import models  # imports torch
-
-    return models.load(folder, features=features.open_optional(stores), **options)
 
 
 def _read_checked(model: "Model", prefixes: Sequence[str], languages: Sequence[str]) -> Corpus:
@@ -46,7 +40,7 @@ def _read_checked(model: "Model", prefixes: Sequence[str], languages: Sequence[s
         for lang, lines in texts.items():
             model.check_lengths(lines, f"{corpus.name}.{lang}", target=lang != model.src)
         if model.uses_images:
-            needed = [not is_blank(line) for line in texts[model.src]]
+            needed = corpus.filled_rows([model.src])
             images = list(corpus.image_ids(model.require_store(), needed))
         else:
             images = corpus[IMAGES]

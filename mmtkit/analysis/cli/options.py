@@ -1,10 +1,11 @@
 """The flags that several analysis commands share."""
 
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from mmtkit import features
 from mmtkit.analysis.comet import DEFAULT_MODEL
 from mmtkit.analysis.metrics import METRICS, Scoring
 from mmtkit.analysis.reporting.tables import Table, table_format
@@ -12,6 +13,9 @@ from mmtkit.analysis.significance import DEFAULT_RESAMPLES, Test
 from mmtkit.core.commands import check_text_output, device_option, option_group, seed_option
 from mmtkit.core.manifests import package_versions, to_json
 from mmtkit.tokenize import Pipeline, multi30k_steps
+
+if TYPE_CHECKING:
+    from mmtkit.models import Model
 
 METRIC = click.Choice(METRICS, case_sensitive=False)
 
@@ -98,3 +102,24 @@ def show(as_json: bool, figures: dict[str, Any], *parts: str | Table) -> None:
         click.echo(to_json(figures | {"versions": package_versions("sacrebleu", "scipy")}))
     else:
         click.echo("\n\n".join(map(str, parts)))
+
+
+def side_options(name: str, help: str, *, required: bool = False) -> Any:
+    """A flag for each of the two sides: `name` holds `{}` where `a` or `b` goes."""
+    return option_group(
+        *(
+            click.option(
+                name.format(side), metavar="FILE", required=required, help=help.format(side)
+            )
+            for side in "ab"
+        )
+    )
+
+
+training_options = side_options("--train-{}", "The training text of {}, split in the same way.")
+
+
+def load_model(folder: str, stores: Sequence[str], **options: Any) -> "Model":
+    from mmtkit import models  # imports torch
+
+    return models.load(folder, features=features.open_optional(stores), **options)

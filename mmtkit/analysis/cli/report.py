@@ -8,14 +8,15 @@ from typing import Any
 import click
 
 from mmtkit import analysis, features
-from mmtkit.analysis.cli.images import load_model
 from mmtkit.analysis.cli.options import (
+    load_model,
     make_scoring,
     metrics_option,
     scoring_options,
+    side_options,
     system_options,
+    training_options,
 )
-from mmtkit.analysis.cli.subwords import side_options, training_options
 from mmtkit.analysis.reporting.report import MAX_EXAMPLES
 from mmtkit.analysis.significance import Test
 from mmtkit.analysis.systems import Runs, named_paths, system_files

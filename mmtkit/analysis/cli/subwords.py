@@ -12,28 +12,15 @@ from mmtkit.analysis.cli.options import (
     make_scoring,
     scoring_options,
     show,
+    side_options,
     table_option,
+    training_options,
 )
 from mmtkit.analysis.files import parse_scores
 from mmtkit.analysis.reporting.findings import example_table, segmentation_table
 from mmtkit.analysis.systems import Runs
-from mmtkit.core.commands import force_option, json_option, option_group
+from mmtkit.core.commands import force_option, json_option
 from mmtkit.core.lines import read_lines
-
-
-def side_options(name: str, help: str, *, required: bool = False) -> Any:
-    """A flag for each of the two sides: `name` holds `{}` where `a` or `b` goes."""
-    return option_group(
-        *(
-            click.option(
-                name.format(side), metavar="FILE", required=required, help=help.format(side)
-            )
-            for side in "ab"
-        )
-    )
-
-
-training_options = side_options("--train-{}", "The training text of {}, split in the same way.")
 
 
 @click.command()

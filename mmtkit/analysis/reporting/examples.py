@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from mmtkit.core.images import Thumbnail
-from mmtkit.core.lines import check_lists
 from mmtkit.core.protocols import Inspection
+from mmtkit.core.sequences import check_lists
 
 ATTENTION_LEVELS = 99  # whole numbers keep the page small
 

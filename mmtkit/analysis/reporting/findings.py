@@ -25,6 +25,11 @@ def number(value: float | None, form: str) -> Number:
     return Number("" if value is None else format(value, form))
 
 
+def _score(value: float) -> Number:
+    """One score of an unknown metric, which may be out of 1."""
+    return number(value, ".4f" if 0 < abs(value) < 2 else ".2f")
+
+
 def comparison_table(comparison: Comparison) -> Table:
     """Every figure of one comparison, each in a cell of its own."""
     form = f".{decimals(comparison)}f"
@@ -92,7 +97,7 @@ def _tests(comparisons: Sequence[Comparison]) -> list[str]:
 def size_table(curves: SizeCurves) -> Table:
     """The points of each system that was trained at more than one size."""
     rows = [
-        [label, name, number(size, "d"), number(result.score, ".2f")]
+        [label, name, number(size, "d"), _score(result.score)]
         for label, systems in curves.items()
         for name, points in systems.items()
         for size, result in sorted(points.items())
@@ -163,7 +168,7 @@ def example_table(study: SubwordStudy, count: int, references: Sequence[str] | N
             rows.append(
                 [
                     number(example["line"] if name == "a" else None, "d"),
-                    *(name, number(side["score"], ".2f"), side["segmentation"]),
+                    *(name, _score(side["score"]), side["segmentation"]),
                     side["output"] or "",
                 ]
             )

@@ -17,7 +17,7 @@ from mmtkit.analysis.reporting.tables import FORMATS, Table
 from mmtkit.analysis.significance import Comparison
 from mmtkit.analysis.subwords import SubwordStudy
 from mmtkit.core.manifests import package_versions
-from mmtkit.core.outputs import StrPath, atomic_path, check_output
+from mmtkit.core.outputs import StrPath, check_output, write_bytes
 from mmtkit.core.text import base_language
 
 MAX_EXAMPLES = 1000
@@ -77,8 +77,7 @@ class Report:
             data=data,
             version=package_versions()["mmtkit"],
         )
-        with atomic_path(path) as temporary:
-            temporary.write_text(page, encoding="utf-8")
+        write_bytes(path, page.encode())
 
     def export(self, folder: StrPath, *, force: bool = False) -> None:
         """Write each table as Markdown, LaTeX and CSV, and each plot as PDF and PNG."""
@@ -93,8 +92,7 @@ class Report:
         for path, table in tables.items():
             table.write(path)
         for path, content in plots.items():
-            with atomic_path(path) as temporary:
-                temporary.write_bytes(content)
+            write_bytes(path, content)
 
     @cached_property
     def tables(self) -> dict[str, Table]:

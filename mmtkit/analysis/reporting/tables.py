@@ -10,7 +10,7 @@ from pathlib import Path
 from rich.cells import cell_len
 
 from mmtkit.core.errors import InputError
-from mmtkit.core.outputs import StrPath, atomic_path
+from mmtkit.core.outputs import StrPath, write_bytes
 from mmtkit.core.text import words
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -79,8 +79,7 @@ class Table:
 
     def write(self, path: StrPath) -> None:
         """In the format that the extension names: `.md`, `.tex` or `.csv`."""
-        with atomic_path(path) as temporary:
-            temporary.write_bytes(table_format(path)(self).encode())
+        write_bytes(path, table_format(path)(self).encode())
 
     def _escaped(self, escape: Callable[[str], str]) -> list[list[str]]:
         return [

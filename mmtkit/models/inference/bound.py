@@ -9,9 +9,9 @@ import numpy as np
 
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import ImageList, Provenance
-from mmtkit.core.lines import check_lists
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import FeatureStore
+from mmtkit.core.sequences import check_lists
 from mmtkit.models.allocator import keep_freed_memory
 from mmtkit.models.batches import Examples, cut_batches
 from mmtkit.models.networks import Batch, NetworkSettings, Trainable

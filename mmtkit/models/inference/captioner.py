@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmtkit.core.errors import InputError
-from mmtkit.core.lines import check_lists
+from mmtkit.core.sequences import check_lists
 from mmtkit.core.text import is_blank
 from mmtkit.models.batches import Examples
 from mmtkit.models.inference.bound import token_limit

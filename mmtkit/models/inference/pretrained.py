@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mmtkit.core.errors import InputError
-from mmtkit.core.lines import check_lists
+from mmtkit.core.sequences import check_lists
 from mmtkit.models.inference.bound import BoundNetwork
 from mmtkit.models.masking import ALL_MASKED, MaskedBatch, joined, mask_at_random, showing
 from mmtkit.models.networks import Tlm

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import chain, islice, repeat
 
 from mmtkit.core.images import ImageList
-from mmtkit.core.lines import aligned_length, chunks, count_lines, display_name, read_lines, spooled
+from mmtkit.core.lines import aligned_length, count_lines, display_name, read_lines, spooled
+from mmtkit.core.sequences import chunks
 from mmtkit.core.text import is_blank
 from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.translator import Model

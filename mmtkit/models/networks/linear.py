@@ -27,10 +27,12 @@ def padded_rows(rows: Tensor) -> Tensor:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`F.linear`, by the quickest way for this device, precision and size."""
+    if not x.is_cpu:
+        return F.linear(x, weight, bias)
     count, dtype = x.numel() // x.size(-1), compute_dtype(x.device, x.dtype)
-    if x.is_cpu and dtype == torch.bfloat16:
+    if dtype == torch.bfloat16:
         outputs = F.linear(padded_rows(x.reshape(count, x.size(-1)).to(dtype)), weight, bias)
-    elif x.is_cpu and dtype == torch.float32 and count >= MANY_ROWS and not torch.is_grad_enabled():
+    elif dtype == torch.float32 and count >= MANY_ROWS and not torch.is_grad_enabled():
         outputs = _by_convolution(x.reshape(count, -1), weight, bias)
     else:
         return F.linear(x, weight, bias)

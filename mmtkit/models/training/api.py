@@ -6,10 +6,10 @@ from typing import Any
 
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError, unknown_name
-from mmtkit.core.lines import check_lists
 from mmtkit.core.manifests import read_manifest
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.protocols import FeatureStore
+from mmtkit.core.sequences import check_lists
 from mmtkit.models.architectures import architecture_name, find_architecture
 from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.pretrained import Pretrained
@@ -22,7 +22,7 @@ from mmtkit.models.training.run import Run
 
 
 def train(
-    data: Corpus,
+    corpus: Corpus,
     valid: Corpus,
     *,
     src: str,
@@ -54,11 +54,11 @@ def train(
             f"{name} cannot learn from captions without translations; imagination can."
         )
     steps = _both_sides(src, tgt, src_steps, tgt_steps)
-    return Run(network_class, steps, features, out, **options)(data, valid, captions)
+    return Run(network_class, steps, features, out, **options)(corpus, valid, captions)
 
 
 def pretrain(
-    data: Corpus,
+    corpus: Corpus,
     valid: Corpus,
     *,
     objective: str,
@@ -77,11 +77,11 @@ def pretrain(
     if objective not in OBJECTIVES:
         raise unknown_name("objective", objective, OBJECTIVES)
     steps = _both_sides(src, tgt, src_steps, tgt_steps)
-    return PretrainingRun(OBJECTIVES[objective], steps, features, out, **options)(data, valid)
+    return PretrainingRun(OBJECTIVES[objective], steps, features, out, **options)(corpus, valid)
 
 
 def train_captioner(
-    data: Corpus,
+    corpus: Corpus,
     valid: Corpus,
     *,
     languages: Sequence[str],
@@ -93,7 +93,7 @@ def train_captioner(
 ) -> CaptionModel:
     """Train a captioner on every caption of each image. The `options` are those of `train`.
 
-    With two `languages`, `data` must be parallel, and the model writes both captions in turn.
+    With two `languages`, `corpus` must be parallel, and the model writes both captions in turn.
     `steps` are by language.
     """
     network_class = _architecture(arch, "object-relation", options)
@@ -103,7 +103,7 @@ def train_captioner(
     if not 1 <= len(set(languages)) == len(languages) <= 2:
         raise InputError("A captioner writes one language, or two different ones.")
     by_language = {lang: (steps or {}).get(lang) for lang in languages}
-    return Run(network_class, by_language, features, out, **options)(data, valid)
+    return Run(network_class, by_language, features, out, **options)(corpus, valid)
 
 
 def _both_sides(src: str, tgt: str, *steps: Steps | None) -> dict[str, Steps | None]:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mmtkit.core.lines import chunks
+from mmtkit.core.sequences import chunks
 from mmtkit.models.batches import Examples, cut_batches, to_tensors
 from mmtkit.models.networks import Batch, Images
 from mmtkit.models.vocabulary import END, Vocabulary

@@ -7,14 +7,12 @@ from dataclasses import dataclass
 from itertools import chain, compress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.lines import spooled
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import FeatureStore, Segmenter
-from mmtkit.core.text import is_blank
 from mmtkit.models.recipe import TextSettings
 from mmtkit.models.side import Side
 from mmtkit.models.training.data import NumberedText, TokenArray, build_vocabulary
@@ -53,12 +51,6 @@ def default_steps(lang: str, *, tokenized: bool, source: bool) -> list[str]:
     return [*([] if tokenized else word_steps(lang, normalize=source)), LEARNED_BPE]
 
 
-def filled_rows(corpus: Corpus, languages: Sequence[str]) -> NDArray[np.bool_]:
-    """Which rows have text in each of the languages."""
-    rows = zip(*map(corpus.column, languages), strict=True)
-    return np.fromiter((not any(map(is_blank, row)) for row in rows), dtype=bool)
-
-
 def prepare(
     corpus: Corpus,
     plans: Sequence[SidePlan],
@@ -76,10 +68,10 @@ def prepare(
     """
     languages, max_length = [plan.lang for plan in plans], settings.max_length
     paired = len(corpus)
-    filled = filled_rows(corpus, languages)
+    filled = corpus.filled_rows(languages)
     ids = [] if store is None else [corpus.image_ids(store, filled, optional=not all_images)]
     if captions is not None and store is not None:
-        captioned = filled_rows(captions, languages[:1])
+        captioned = captions.filled_rows(languages[:1])
         ids.append(captions.image_ids(store, captioned))
         filled = np.concatenate([filled, captioned])
         untranslated = captions.derive(languages[1], languages[0], lambda _: "")

@@ -8,8 +8,8 @@ from torch.nn import functional as F
 
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
-from mmtkit.core.lines import chunks
 from mmtkit.core.protocols import FeatureStore
+from mmtkit.core.sequences import chunks
 from mmtkit.models.batches import Examples
 from mmtkit.models.inference.pretrained import Guesses, Pretrained
 from mmtkit.models.masking import mask_at_random

@@ -15,18 +15,17 @@ from mmtkit.core.protocols import FeatureStore, Score
 from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.translator import Model
 from mmtkit.models.training.data import ParallelData
-from mmtkit.models.training.preparation import filled_rows
 from mmtkit.models.training.trainer import Validation
 
 
 class ValidationSet(ABC):
     def __init__(self, corpus: Corpus, languages: list[str], store: FeatureStore | None) -> None:
         self.name, self.texts = corpus.name, {lang: corpus[lang] for lang in languages}
-        if not filled_rows(corpus, languages).any():
+        if not corpus.filled_rows(languages).any():
             raise InputError(f"The validation corpus {corpus.name} has no text.")
         self.image_ids = None
         if store is not None:
-            self.image_ids = list(corpus.image_ids(store, filled_rows(corpus, languages[:1])))
+            self.image_ids = list(corpus.image_ids(store, corpus.filled_rows(languages[:1])))
 
     @abstractmethod
     def __call__(self, model: Any) -> Validation: ...
