@@ -1,4 +1,4 @@
-"""Check and time the CUDA path: the GPU tests, then the default preset in each mode.
+"""Check and time the CUDA path: the GPU tests, the default preset in each mode, and `best`.
 
 python benchmarks/gpu.py ../shared/data
 """
@@ -24,15 +24,15 @@ train, val, test = (
     for name in ("train", "val", "test2016")
 )
 precisions = ["float32", "bfloat16"][: 1 + torch.cuda.is_bf16_supported(including_emulation=False)]
-for precision in precisions:
-    for graphs in (False, True):
-        with tempfile.TemporaryDirectory() as out:
-            options = {"settings": {"precision": precision, "graphs": graphs}, "device": "cuda"}
-            model = models.train(train, val, src="en", tgt="de", tokenized=True, out=out, **options)
-            found = models.read_summary(out)
-        print(
-            f"{precision}, graphs={graphs}: {found['train_seconds']:.0f} s, "
-            f"{found['target_tokens_per_second']:,.0f} tokens/s, val {found['valid_bleu']:.2f}, "
-            f"test2016 {model.bleu().corpus(model.translate(test['en']), test['de']).score:.2f}"
-        )
+modes = [{"precision": kind, "graphs": graphs} for kind in precisions for graphs in (False, True)]
+for preset, settings in [*(("default", mode) for mode in modes), ("best", modes[-1])]:
+    with tempfile.TemporaryDirectory() as out:
+        options = {"preset": preset, "settings": settings, "device": "cuda", "tokenized": True}
+        model = models.train(train, val, src="en", tgt="de", out=out, **options)
+        found = models.read_summary(out)
+    print(
+        f"{preset}, {settings}: {found['train_seconds']:.0f} s, "
+        f"{found['target_tokens_per_second']:,.0f} tokens/s, val {found['valid_bleu']:.2f}, "
+        f"test2016 {model.bleu().corpus(model.translate(test['en']), test['de']).score:.2f}"
+    )
 sys.exit(tests.returncode)

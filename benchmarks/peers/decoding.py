@@ -27,7 +27,8 @@ def beam_search(bench: Bench) -> None:
             {"src": "en", "tgt": "de", "tokenized": True},
         )
         models.train(bench.corpus("train"), bench.corpus("val"), out=bench.model, **options)
-    model, sources = models.load(bench.model, device="cpu"), bench.corpus("test2016")["en"]
+    model = models.load(bench.model, device="cpu", length_penalty=1)  # as in both peers
+    sources = bench.corpus("test2016")["en"]
     tokens = [*MARKERS, *model.target.vocabulary.tokens]
     source = bench.folder / "source"
     write_lines(

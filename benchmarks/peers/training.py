@@ -11,13 +11,13 @@ from mmtkit import Corpus, models
 STEPS, REPORTS = 40, 4  # a peer's first report, which has its start-up, is left out
 
 
-def ours(bench: Bench, **options: Any) -> dict[str, float]:
+def ours(bench: Bench, own: dict[str, Any], **options: Any) -> dict[str, float]:
     train, val = (Corpus.read(bench.split_text / name, LANGUAGES) for name in ("train", "val"))
     options |= {"src": "en", "tgt": "de", "tokenized": True, "device": "cpu", "force": True}
     rates = {}
     for precision in ("float32", "bfloat16"):
         settings = {"merges": 0, "joint_vocabulary": True, "max_steps": STEPS, "beam": 1}
-        settings["precision"] = precision
+        settings |= own | {"precision": precision}
         models.train(
             train, val.subset([0]), settings=settings, out=bench.folder / "ours", **options
         )
@@ -56,7 +56,8 @@ def transformer(bench: Bench) -> None:
     log = bench.peer("eole", "train", "-config", bench.config("eole", config))
     theirs = harmonic_mean(map(float, re.findall(r"/\s*(\d+) tok/s", log)[1:]))
     print("  (eole has", re.findall(r"number of parameters: (\d+)", log)[0], "parameters)")
-    show("Training Transformer-Tiny", "tokens/s", {"eole, float32": theirs, **ours(bench)})
+    rates = ours(bench, {"token_dropout": 0})  # which eole lacks
+    show("Training Transformer-Tiny", "tokens/s", {"eole, float32": theirs, **rates})
 
 
 def gru(bench: Bench) -> None:
@@ -90,5 +91,5 @@ def gru(bench: Bench) -> None:
     )
     theirs = harmonic_mean(map(float, re.findall(r"Tokens per Sec:\s*(\d+)", log)[1:]))
     print("  (JoeyNMT has", re.findall(r"Total params: (\d+)", log)[0], "parameters)")
-    rates = {"JoeyNMT, float32": theirs, **ours(bench, arch="gru", preset="nakamura")}
+    rates = {"JoeyNMT, float32": theirs, **ours(bench, {}, arch="gru", preset="nakamura")}
     show("Training the paper's GRU", "tokens/s", rates)
