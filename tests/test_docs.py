@@ -66,7 +66,9 @@ def test_the_readme(own_data, few_steps, capsys):
         if language == "python":
             exec(text, {})
             shown.append(capsys.readouterr().out)
-        elif ours := [words for words in commands(text) if words[0] not in ("make", "pip")]:
+        elif ours := [
+            words for words in commands(text) if words[0] not in ("make", "pip", "source")
+        ]:
             shown.append([run(*words[1:]) for words in ours][-1])
     by_command, in_python = shown
     assert by_command == in_python

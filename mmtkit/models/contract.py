@@ -142,7 +142,7 @@ RULES: dict[str, Callable[[Network, Batch], bool]] = {
     "A reordered state goes on from the chosen hypotheses.": _reorders,
     "Padding, of tokens or of regions, changes nothing.": _ignores_padding,
     "Another image changes the logits if, and only if, uses_images is set.": _follows_the_image,
-    "Weights named image_... exist just if it learns from images.": _names_its_visual_weights,
+    "Weights named image_... exist exactly when images train it.": _names_its_visual_weights,
     "The logits are those of output_layer, which training applies.": _has_one_output_layer,
     "Every weight gets a gradient.": _trains_every_weight,
     "Its settings and state_dict are all that it needs to be loaded again.": _is_its_state_dict,

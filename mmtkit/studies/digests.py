@@ -7,11 +7,16 @@ from mmtkit.core.manifests import digest, file_digest, read_json, write_json
 from mmtkit.core.progress import progress_bar
 
 
+def readable_files(folder: Path) -> list[str]:
+    """Without broken links."""
+    return [name for name in visible_files(folder) if (folder / name).is_file()]
+
+
 def path_digest(path: Path, cache: Path) -> str:
     """Of a file or folder. A store is large, so a folder is read again only once touched."""
     if not path.is_dir():
         return file_digest(path)
-    names = [name for name in visible_files(path) if (path / name).is_file()]  # no broken link
+    names = readable_files(path)
     times = ((path / name).stat() for name in names)
     stamp = digest([names, [(t.st_size, t.st_mtime_ns, t.st_ctime_ns) for t in times]])
     entry = cache / f"{digest(str(path))}.json"

@@ -14,10 +14,9 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from mmtkit.core.errors import InputError, MmtkitError, unknown_name
-from mmtkit.core.folders import visible_files
 from mmtkit.core.manifests import digest, read_json, write_json
 from mmtkit.core.outputs import StrPath, already_exists, remove
-from mmtkit.studies.digests import path_digest
+from mmtkit.studies.digests import path_digest, readable_files
 
 logger = logging.getLogger(__name__)
 
@@ -140,7 +139,7 @@ class Study:
         wanted = [step.name for step in pending]
         for step in pending:
             # In this order, because another process writes a step's record before its files.
-            if (step.folder.is_file() or visible_files(step.folder)) and not self._record(step):
+            if (step.folder.is_file() or readable_files(step.folder)) and not self._record(step):
                 raise already_exists(
                     step.folder, "No step of this study wrote it. ", forcible=False
                 )
@@ -215,7 +214,7 @@ class Study:
             save(record | {"state": "failed", "error": message})
             return Status("failed", (), message, key, record["stamp"])
         seconds = time.monotonic() - began
-        save(record | {"state": "done", "wrote": visible_files(step.folder), "seconds": seconds})
+        save(record | {"state": "done", "wrote": readable_files(step.folder), "seconds": seconds})
         return Status("done", key=key, stamp=record["stamp"])
 
     def _make_room(self, step: Step, key: str | None) -> None:
@@ -224,7 +223,7 @@ class Study:
         if record.get("key") == key and record["state"] != "done":
             if not step.resumes:
                 remove(step.folder)
-        elif visible_files(step.folder):
+        elif readable_files(step.folder):
             aside = self.folder / REPLACED / step.name / record["stamp"]
             logger.info("%s is out of date, and moves to %s", step.name, aside)
             write_json(aside.with_suffix(".json"), record)

@@ -21,9 +21,8 @@ class ImageSplit:
         named = (id_ for prefix in config.train for id_ in self.ids_of(config.locate(prefix)))
         candidates = dict.fromkeys(named)
         excluded = set(Corpus.read_all(held_out).ids_among(candidates))
-        if (
-            workshop.materials.store is None
-        ):  # the training list's own folder has not been dropped then
+        # Without a store, the training list's own folder has not been dropped.
+        if workshop.materials.store is None:
             folder, held = shared_folder(candidates), map(self.ids_of, held_out)
             excluded |= {folder + id_ for ids in held for id_ in ids}
         ids = [id_ for id_ in candidates if id_ not in excluded]
@@ -31,14 +30,11 @@ class ImageSplit:
         self.order = [ids[index] for index in np.random.default_rng(seed).permutation(len(ids))]
 
     def ids_of(self, prefix: Path) -> list[str]:
-        corpus, store = Corpus.read(prefix), self.workshop.materials.store
-        if store is None:
+        corpus, materials = Corpus.read(prefix), self.workshop.materials
+        if materials.store is None:
             return list(filter(None, map(image_id, corpus.column(IMAGES))))
-        return list(
-            filter(
-                None, corpus.image_ids(self.workshop.materials.known_images(store), optional=True)
-            )
-        )
+        known = materials.known_images(materials.store)
+        return list(filter(None, corpus.image_ids(known, optional=True)))
 
     def add(
         self,

@@ -30,6 +30,7 @@ class Data(NamedTuple):
 class TransferData:
     def __init__(self, workshop: Workshop, config: TransferConfig) -> None:
         self.workshop, self.study, self.config = workshop, workshop.study, config
+        self.materials = workshop.materials
         self.languages = [config.src, config.tgt]
         self._train = self._locate(config.train)
         self._task = Corpus.read_all(self._train, self.languages)
@@ -74,9 +75,7 @@ class TransferData:
     def check_images(self, prefixes: Sequence[Path] = ()) -> None:
         """Now, since the parts that steps write of them cannot be checked yet."""
         for prefix in self._locate(prefixes) or self._train:
-            self.workshop.materials.corpus_inputs(
-                prefix, self.languages, self.workshop.materials.store
-            )
+            self.materials.corpus_inputs(prefix, self.languages, self.materials.store)
 
     @cached_property
     def general(self) -> Data:
@@ -117,7 +116,7 @@ class TransferData:
         own = self.config.general.valid
         valid = Corpus.read(self.config.locate(own), self.languages) if own else self._valid
         for corpus in (self.general_rows, valid):
-            corpus.check_images(self.workshop.materials.known_images(store), corpus.languages)
+            corpus.check_images(self.materials.known_images(store), corpus.languages)
 
     @cached_property
     def general_steps(self) -> dict[str, list[str]]:
@@ -127,7 +126,7 @@ class TransferData:
 
     def _add_codes(self) -> Path:
         (prefix,), merges = self.general.prefixes, self.config.general.merges or 0
-        steps, files = self.workshop.materials.segmenter_steps(self.word_steps)
+        steps, files = self.materials.segmenter_steps(self.word_steps)
 
         def run(folder: Path) -> None:
             corpus = Corpus.read(prefix, self.languages)
@@ -170,7 +169,7 @@ class TransferData:
         return steps
 
     def _undone(self, corpus: Corpus, undo: dict[str, list[str]]) -> Corpus:
-        steps, _ = self.workshop.materials.segmenter_steps(undo)
+        steps, _ = self.materials.segmenter_steps(undo)
         for lang in set(undo) & set(corpus.languages):
             corpus = corpus.derive(lang, lang, Pipeline(steps[lang] or ()).undo)
         return corpus

@@ -4,7 +4,7 @@ from sacrebleu.metrics import BLEU
 
 from mmtkit import Corpus, models
 from mmtkit.datasets.scenes import SHAPES, TEMPLATES
-from tests.support import TINY_FLAGS, read, refusal, run, run_json, write
+from tests.support import TINY_FLAGS, read, refusal, run, run_json, train_tiny, write
 
 
 def test_a_captioner_is_validated_against_all_captions_of_an_image(scenes, tmp_path):
@@ -28,10 +28,12 @@ def test_a_captioner_is_validated_against_all_captions_of_an_image(scenes, tmp_p
     assert "is a captioner" in refusal("models", "translate", model, stdin="a\n")
 
 
-def test_joint_captions_are_translations_of_each_other(scene_model, scenes):
-    folder = scene_model("object-relation", languages=["en", "ja"])
+def test_joint_captions_are_translations_of_each_other(scenes, tmp_path):
+    settings = {"max_steps": 500, "valid_every": 500, "dropout": 0, "region_dropout": 0}
+    data = scenes.train, scenes.val, scenes.store
+    train_tiny("object-relation", *data, tmp_path, settings, languages=["en", "ja"])
     # Sampled, so that the wording varies and only the first caption can tell it to the second.
-    model = models.load_captioner(folder, features=scenes.store, sample=True, temperature=0.5)
+    model = models.load_captioner(tmp_path, features=scenes.store, sample=True, temperature=0.5)
     captions = model.caption(scenes.test.images)
     agreeing = [
         japanese
@@ -50,7 +52,9 @@ def test_joint_captions_are_translations_of_each_other(scene_model, scenes):
     )
     assert np.allclose(both[0][: len(first[0])], first[0], atol=1e-4)
     flags = ["--images", scenes.folder / "test.images", "--features", scenes.store.folder]
-    lines = run("models", "caption", folder, *flags, "--sample", "--temperature", 0.5).splitlines()
+    lines = run(
+        "models", "caption", tmp_path, *flags, "--sample", "--temperature", 0.5
+    ).splitlines()
     assert [tuple(line.split("\t")) for line in lines] == list(zip(*captions.values(), strict=True))
 
 
