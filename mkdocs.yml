@@ -2,6 +2,8 @@ site_name: mmtkit
 site_dir: build/site
 strict: true
 validation: { anchors: warn, omitted_files: warn, unrecognized_links: warn }
+hooks: [docs/commands.py]
+exclude_docs: "*.py\n__pycache__/"
 
 theme:
   name: material
@@ -9,7 +11,7 @@ theme:
   features: [content.code.copy, navigation.sections]
 
 nav:
-  - index.md
+  - Installing: index.md
   - tutorial.md
   - Parts: [datasets.md, tokenize.md, features.md, models.md, augment.md, analysis.md, studies.md]
   - Figures: [papers.md, results.md, performance.md]
@@ -17,8 +19,7 @@ nav:
   - Reference: [formats.md, commands.md, api.md]
 
 markdown_extensions:
-  - attr_list
-  - mkdocs-click
+  - toc: { toc_depth: 3 }
   - pymdownx.superfences:
       custom_fences:
         - name: mermaid
@@ -32,6 +33,7 @@ plugins:
         python:
           options:
             docstring_style: null
+            filters: ["!^_", "^__(init|call)__$"]
             merge_init_into_class: true
             separate_signature: true
             show_if_no_docstring: true
