@@ -19,6 +19,7 @@ from mmtkit.models.side import Side
 
 MAX_TOKENS = 1000
 TOKENS_A_LINE = 64  # a batch of longer lines is smaller, to keep it within memory
+VALUES_A_LINE = 36 * 2048  # likewise for images with more features than a detector gives
 DEFAULT_BATCH_SIZE = 128
 
 
@@ -107,6 +108,10 @@ class BoundNetwork:
         lengths = np.array([[len(ids) for ids in text] for text in texts], dtype=np.int64).max(0)
         order = np.array(sorted(rows, key=lengths.__getitem__), dtype=np.int64)
         max_tokens = TOKENS_A_LINE * self.batch_size // -(-beam // 8)
-        batches = cut_batches(order, lengths + 1, max_tokens, self.batch_size)
+        values = (
+            0 if examples.store is None else examples.store.info.regions * examples.store.info.dim
+        )
+        max_lines = max(1, self.batch_size * VALUES_A_LINE // max(VALUES_A_LINE, values))
+        batches = cut_batches(order, lengths + 1, max_tokens, max_lines)
         for batch in track(batches, "Running the model", len(batches), show=len(batches) > 1):
             yield batch.tolist(), examples.batch(batch, self.network.device)
