@@ -54,6 +54,11 @@ class Examples:
     image_ids: Sequence[str] | None = None
     store: FeatureStore | None = None
 
+    @property
+    def image_values(self) -> int:
+        """The most that a row's image has."""
+        return 0 if self.store is None else self.store.info.regions * self.store.info.dim
+
     def batch(self, rows: Ids, device: torch.device) -> Batch:
         target = images = None
         if self.targets is not None:

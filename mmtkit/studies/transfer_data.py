@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmtkit import augment
-from mmtkit.core import Corpus, InputError, words
+from mmtkit.core import Corpus, InputError
 from mmtkit.core.errors import blamed_on
 from mmtkit.core.lines import encode_line
 from mmtkit.core.prefixes import corpus_files
@@ -220,4 +220,4 @@ def _without(corpus: Corpus, held_out: Sequence[Corpus], src: str | None, raw: C
 
 def _letters(line: str) -> str:
     """What two corpora's copies of a sentence share, however each was cased and split."""
-    return "".join(words(compose(line))).casefold()
+    return compose(line).replace(" ", "").casefold()

@@ -108,10 +108,8 @@ class BoundNetwork:
         lengths = np.array([[len(ids) for ids in text] for text in texts], dtype=np.int64).max(0)
         order = np.array(sorted(rows, key=lengths.__getitem__), dtype=np.int64)
         max_tokens = TOKENS_A_LINE * self.batch_size // -(-beam // 8)
-        values = (
-            0 if examples.store is None else examples.store.info.regions * examples.store.info.dim
-        )
-        max_lines = max(1, self.batch_size * VALUES_A_LINE // max(VALUES_A_LINE, values))
+        values = max(VALUES_A_LINE, examples.image_values)
+        max_lines = max(1, self.batch_size * VALUES_A_LINE // values)
         batches = cut_batches(order, lengths + 1, max_tokens, max_lines)
         for batch in track(batches, "Running the model", len(batches), show=len(batches) > 1):
             yield batch.tolist(), examples.batch(batch, self.network.device)

@@ -39,9 +39,8 @@ def _room(position: int) -> int:
 
 def step_bias(position: int, device: torch.device) -> Tensor:
     """(1, room), minus infinity after `position`."""
-    return torch.where(torch.arange(_room(position), device=device) > position, -torch.inf, 0.0)[
-        None
-    ]
+    unwritten = torch.arange(_room(position), device=device)[None] > position
+    return torch.where(unwritten, -torch.inf, 0.0)
 
 
 def padding_bias(padding: Tensor) -> Tensor:

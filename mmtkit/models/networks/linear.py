@@ -20,9 +20,12 @@ def compute_dtype(device: torch.device, otherwise: torch.dtype) -> torch.dtype:
 
 def padded_rows(rows: Tensor) -> Tensor:
     """(count, dim), with rows of zeros up to a multiple of ROW_STEP where that saves kernels."""
-    if rows.is_cuda or rows.dtype != torch.bfloat16 or not (missing := -len(rows) % ROW_STEP):
-        return rows
-    return F.pad(rows, (0, 0, 0, missing))
+    return rows if rows.is_cuda or rows.dtype != torch.bfloat16 else _in_steps(rows, ROW_STEP)
+
+
+def _in_steps(rows: Tensor, step: int) -> Tensor:
+    missing = -len(rows) % step
+    return F.pad(rows, (0, 0, 0, missing)) if missing else rows
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -41,9 +44,9 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def _by_convolution(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Torch gives float32 products to MKL and convolutions to oneDNN, on AMD twice as fast."""
-    if missing := -len(rows) % 16:
-        rows = F.pad(rows, (0, 0, 0, missing))
-    picture = rows[None, None].permute(0, 3, 1, 2)  # (1, dim, 1, rows), channels last
+    picture = _in_steps(rows, 16)[None, None].permute(
+        0, 3, 1, 2
+    )  # (1, dim, 1, rows), channels last
     return F.conv2d(picture, weight[..., None, None], bias)[0, :, 0].T.contiguous()
 
 

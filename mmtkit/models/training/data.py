@@ -115,8 +115,7 @@ class ParallelData:
         self.examples, self.max_tokens, self.max_sentences = examples, max_tokens, max_sentences
         self.sources, self.targets = examples.sources, examples.targets
         self.longest = np.maximum(self.sources.lengths, self.targets.lengths) + 1  # with END
-        store = examples.store
-        self.image_values = 0 if store is None else store.info.regions * store.info.dim
+        self.image_values = examples.image_values
         self._has_target = self.targets.lengths > 0
         self._has_image = np.fromiter(map(bool, examples.image_ids or [""] * len(self)), bool)
 
