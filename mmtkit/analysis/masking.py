@@ -8,12 +8,13 @@ from pathlib import Path
 
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
+from mmtkit.core.languages import base_language
 from mmtkit.core.lines import read_lines
 from mmtkit.core.measurement import check_hypotheses
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.protocols import Segmenter
 from mmtkit.core.sequences import check_lists
-from mmtkit.core.text import base_language, compose, words
+from mmtkit.core.text import compose, words
 
 HIDDEN = "hidden"  # the column that lists each line's masked words
 MASK, COLOR_MASK, PERSON_MASK, LISTED_MASK = "[MASK]", "[MASK_C]", "[MASK_P]", "[MASK_W]"

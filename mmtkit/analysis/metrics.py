@@ -11,9 +11,9 @@ from sacrebleu.metrics import CHRF, TER
 from mmtkit.analysis.comet import DEFAULT_MODEL, Comet
 from mmtkit.core.bleu import Bleu, SacreMetric
 from mmtkit.core.errors import InputError, unknown_name
+from mmtkit.core.languages import base_language
 from mmtkit.core.measurement import Measurement, MeasuringMetric, check_hypotheses
 from mmtkit.core.protocols import Metric, Segmenter
-from mmtkit.core.text import base_language
 
 MetricName = Literal["bleu", "chrf", "ter", "comet"]
 

@@ -7,9 +7,9 @@ import numpy as np
 from sacrebleu.metrics import BLEU
 
 from mmtkit.core.errors import MmtkitError
+from mmtkit.core.languages import base_language
 from mmtkit.core.measurement import Measurement, MeasuringMetric, check_hypotheses
 from mmtkit.core.protocols import Score
-from mmtkit.core.text import base_language
 
 
 class SacreMetric(MeasuringMetric):

@@ -1,12 +1,33 @@
 """Checking and cutting lists that hold one item for each sentence."""
 
-from collections.abc import Iterable, Iterator, Sized
+import os
+from collections.abc import Iterable, Iterator, Mapping, Set, Sized
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from mmtkit.core.errors import InputError
 
 T = TypeVar("T")
+
+
+def as_list(name: str, items: Iterable[T]) -> list[T]:
+    """The argument `name` as a list. It may be a tuple, a NumPy array or a pandas column."""
+    if isinstance(items, str):
+        raise InputError(f"{name} must be a list of strings, not one string.")
+    unordered = isinstance(items, Mapping | Set)
+    if unordered or not isinstance(items, Iterable) or getattr(items, "ndim", 1) != 1:
+        raise InputError(f"{name} must be a flat list, and not this {type(items).__name__}.")
+    return list(items)
+
+
+def as_strings(name: str, items: Iterable[Any]) -> list[str]:
+    """Like `as_list`, for text or names. A path among them stands for its string."""
+    strings = []
+    for index, item in enumerate(as_list(name, items)):
+        if not isinstance(item, str | os.PathLike):
+            raise InputError(f"{name}[{index}] must be a string, and is {item!r:.60}.")
+        strings.append(str(os.fspath(item)))
+    return strings
 
 
 def check_lists(**lists: Sized | None) -> None:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from mmtkit.core.errors import InputError
-from mmtkit.core.text import base_language, compose, words
+from mmtkit.core.languages import base_language
+from mmtkit.core.text import compose, words
 
 # sacremoses takes half a second to import, so each class imports it when it is made.
 

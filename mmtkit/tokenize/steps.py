@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from mmtkit.core.errors import InputError, unknown_name
+from mmtkit.core.languages import base_language
 from mmtkit.core.plugins import class_path, import_saved_class
 from mmtkit.core.protocols import Segmenter
-from mmtkit.core.text import base_language
 from mmtkit.tokenize.bpe import Bpe
 from mmtkit.tokenize.japanese import KyTea, MeCab
 from mmtkit.tokenize.moses import GENERIC, Lower, Moses, Normalize, moses_languages

@@ -16,8 +16,9 @@ from mmtkit.core.commands import (
 )
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
+from mmtkit.core.languages import base_language
 from mmtkit.core.lines import aligned_length, read_lines
-from mmtkit.core.text import base_language, is_blank, words
+from mmtkit.core.text import is_blank, words
 from mmtkit.tokenize import MeCab
 
 tokenized_option = click.option(

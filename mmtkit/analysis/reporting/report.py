@@ -16,9 +16,9 @@ from mmtkit.analysis.reporting.logs import Log
 from mmtkit.analysis.reporting.tables import FORMATS, Table
 from mmtkit.analysis.significance import Comparison
 from mmtkit.analysis.subwords import SubwordStudy
+from mmtkit.core.languages import base_language
 from mmtkit.core.manifests import package_versions
 from mmtkit.core.outputs import StrPath, check_output, write_bytes
-from mmtkit.core.text import base_language
 
 MAX_EXAMPLES = 1000
 WORDS_SHOWN = 20

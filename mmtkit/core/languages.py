@@ -1,0 +1,34 @@
+"""What a language code means, for every stage alike."""
+
+import re
+from functools import cache
+
+# Not codes of any standard, but common as the endings of corpus files.
+_NICKNAMES = {"chinese": "zh", "cn": "zh", "japanese": "ja", "jp": "ja", "kr": "ko"}
+
+
+@cache
+def base_language(code: str) -> str:
+    """The shortest code of the language: `ko` for `KO`, `kor` and `kor_Hang`; `zh` for `cmn`."""
+    base = _subtags(code)[0]
+    if not re.fullmatch("[a-z]{3}", base):
+        return _NICKNAMES.get(base, base)
+    import langcodes  # on use, since its tables are slow to load
+
+    return _subtags(langcodes.standardize_tag(base, macro=True))[0]
+
+
+def same_language(first: str, second: str) -> bool:
+    """Whether two codes can mean one language: `zh` and `zho_Hant` can, but not `zh_Hans`."""
+    if base_language(first) != base_language(second):
+        return False
+    # A script has four letters and a region two, so subtags of one length are of one kind.
+    return all(
+        mine == theirs or len(mine) != len(theirs)
+        for mine in _subtags(first)[1:]
+        for theirs in _subtags(second)[1:]
+    )
+
+
+def _subtags(code: str) -> list[str]:
+    return re.split("[-_]", code.lower())
