@@ -133,3 +133,4 @@ class FeatureInfo:
     regions: int  # the most that any image has
     provenance: Provenance
     labels: tuple[str, ...] = ()  # the names of the region classes, where a detector gave them
+    boxes: bool = True  # whether its regions have boxes

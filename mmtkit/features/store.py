@@ -49,6 +49,7 @@ class Store:
             manifest["regions"],
             Provenance(manifest["extractor"], manifest["weights"], manifest["preprocessing"]),
             tuple(manifest["labels"]),
+            "boxes" in manifest["arrays"],
         )
         self.arrays: list[str] = manifest["arrays"]
         self._shared: str = manifest.get("folder", "")  # that all had, in an imported list
