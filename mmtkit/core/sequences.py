@@ -1,7 +1,7 @@
 """Checking and cutting lists that hold one item for each sentence."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Set, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -14,8 +14,8 @@ def as_list(name: str, items: Iterable[T]) -> list[T]:
     """The argument `name` as a list. It may be a tuple, a NumPy array or a pandas column."""
     if isinstance(items, str):
         raise InputError(f"{name} must be a list of strings, not one string.")
-    unordered = isinstance(items, Mapping | Set)
-    if unordered or not isinstance(items, Iterable) or getattr(items, "ndim", 1) != 1:
+    nested = isinstance(items, Mapping) or getattr(items, "ndim", 1) != 1
+    if nested or not isinstance(items, Iterable):
         raise InputError(f"{name} must be a flat list, and not this {type(items).__name__}.")
     return list(items)
 

@@ -19,7 +19,7 @@ def test_every_kind_of_list_gives_plain_strings(given):
 
 
 @pytest.mark.parametrize(
-    "given", ["ab", Path("a"), 3, None, {"a"}, pd.DataFrame({"a": ["b"]}), ["a", float("nan")]]
+    "given", ["ab", Path("a"), 3, None, pd.DataFrame({"a": ["b"]}), ["a", float("nan")]]
 )
 def test_a_wrong_type_is_refused_by_the_argument_s_name(given):
     with pytest.raises(InputError, match=r"^names"):
