@@ -12,7 +12,7 @@ import pytest
 import sacrebleu
 
 from benchmarks.kills import result
-from mmtkit import Corpus, analysis, features, models
+from mmtkit import Corpus, analysis, augment, features, models
 from mmtkit.core.lines import MAX_LINE_BYTES
 from tests.support import (
     TINY,
@@ -28,7 +28,7 @@ from tests.support import (
 
 PAIR = "--src ja --tgt en"
 BACK = "--data a --src en --tgt ja --features STORE -o out/c"
-FIT = f"--train a --valid a {PAIR} --features STORE --max-steps 2 -o out/model"
+FIT = f"--train a --valid held {PAIR} --features STORE --max-steps 2 -o out/model"
 # Each command, and the files that it reads. A corpus file is not on the command line.
 COMMANDS = {
     "tokenize apply -s mecab -s bpe:codes -i a.ja -o out/o": "a.ja codes",
@@ -75,13 +75,14 @@ every_command = pytest.mark.parametrize("text", COMMANDS, ids=lambda t: "-".join
 def clean(scenes, tmp_path_factory):
     folder, corpus = tmp_path_factory.mktemp("clean"), scenes.val.subset(range(6))
     corpus.write(folder / "a")
+    scenes.test.subset(range(3)).write(folder / "held")
     write(folder / "b.en", corpus["en"][::-1])
     write(folder / "codes", ["#version: 0.2", "t h", "th e</w>"])
     write(folder / "rows", [6, 5, 4, 3, 2, 1])
     write(folder / "a.tsv", map("\t".join, zip(corpus["en"], corpus.images, strict=True)))
     for name, settings in {"a.toml": TINY | {"beam": 1}, "b.toml": TINY_ENCODER}.items():
         write(folder / name, [f"{key} = {value!r}" for key, value in settings.items()])
-    grid = ["src = 'ja'", "tgt = 'en'", "train = 'a'", "valid = 'a'", "tests.a = 'a'"]
+    grid = ["src = 'ja'", "tgt = 'en'", "train = 'a'", "valid = 'held'", "tests.t = 'held'"]
     write(
         folder / "grid.toml",
         [*grid, f"features = '{scenes.store.folder}'", "systems.g.arch = 'gated'"],
@@ -146,6 +147,40 @@ def test_other_encodings_and_overlong_lines_are_refused_by_file_and_line(text, a
     assert not result(Path("out"))
 
 
+@every_command
+def test_cr_line_ends_and_utf16_are_refused_by_that_cause(text, arguments):
+    for name in COMMANDS[text].split():
+        content = Path(name).read_text("utf-8")
+        with_cr = content.replace("\n", "\r").encode()
+        for saved, cause in [
+            (with_cr, "CR alone"),
+            (with_cr * (2 * MAX_LINE_BYTES // len(with_cr)), "CR alone"),
+            (content.encode("utf-16"), "not UTF-8.*iconv"),
+            (content.encode("utf-16-le"), "not UTF-8.*iconv"),
+            (content.encode("utf-16-be"), "not UTF-8.*iconv"),
+        ]:
+            Path(name).write_bytes(saved)
+            assert re.search(f"{name}:.*{cause}", refusal(*arguments))
+        Path(name).write_text(content, "utf-8")
+    assert not result(Path("out"))
+
+
+def test_standard_input_keeps_the_same_rules():
+    lower = "tokenize", "apply", "-s", "lower"
+    assert run(*lower, stdin=b"\xef\xbb\xbfA dog\r\n\r\nA\rcat") == "a dog\n\na cat\n"
+    assert "standard input: its lines end in CR" in refusal(*lower, stdin=b"A dog\rA cat\r")
+    assert "standard input:1: not UTF-8" in refusal(*lower, stdin="A dog\n".encode("utf-16-le"))
+
+
+@pytest.mark.parametrize("text", [t for t in COMMANDS if re.search(r" a |grid\.toml", t)])
+def test_a_prefix_with_a_plain_and_a_zipped_file_is_refused(text, arguments):
+    for name in re.findall(r"\ba\.[eji]\w+", COMMANDS[text]):
+        Path(f"{name}.gz").write_bytes(gzip.compress(Path(name).read_bytes()))
+        assert re.search(rf"both \S*{name} and \S*{name}\.gz", refusal(*arguments))
+        Path(f"{name}.gz").unlink()
+    assert not result(Path("out"))
+
+
 @pytest.mark.parametrize(
     "text",
     [t for t in COMMANDS if re.search(r"a\.(en|ja)", COMMANDS[t]) and "sentencepiece" not in t],
@@ -178,11 +213,26 @@ def test_an_empty_line_stays_empty_and_moves_no_other(text, arguments):
     assert list(found) == expected[:2] + expected[3:]
 
 
-@pytest.mark.parametrize(
-    "text", [t for t in COMMANDS if len(re.findall(r"\b[ab]\.[eji]", COMMANDS[t])) > 1]
+def aligned_files(text):
+    return re.findall(r"\b[ab]\.[eji]\w+", COMMANDS[text])
+
+
+with_aligned_files = pytest.mark.parametrize(
+    "text", [text for text in COMMANDS if len(aligned_files(text)) > 1]
 )
+
+
+@with_aligned_files
+def test_surplus_empty_lines_at_the_very_end_change_nothing(text, arguments):
+    expected = outcome(arguments)
+    path = Path(aligned_files(text)[-1])
+    write(path, [*read(path), "", " "])
+    assert outcome(arguments) == expected
+
+
+@with_aligned_files
 def test_unequal_files_are_named_with_their_counts(text, arguments):
-    name = re.findall(r"\b[ab]\.[eji]\w+", COMMANDS[text])[0]
+    name = aligned_files(text)[0]
     write(Path(name), read(Path(name))[:-1])
     message = refusal(*arguments)
     assert f"{name} has 5" in message
@@ -263,13 +313,31 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
-def test_ten_times_the_lines_take_no_more_memory(tmp_path):
+class Echo:
+    src, tgt, uses_images = "en", "de", False
+
+    def translate(self, sentences, image_ids=None):
+        return sentences
+
+
+def tokenizing(direction):
+    flags = ["-s", "lower", "--workers", 1]
+    return lambda prefix, out: run("tokenize", direction, *flags, "-i", f"{prefix}.en", "-o", out)
+
+
+def back_translating(prefix, out):
+    augment.BackTranslation(Echo(), src="de", tgt="en")(Corpus.read(prefix, ["en"]), out)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [tokenizing("apply"), tokenizing("undo"), back_translating],
+    ids=["apply", "undo", "back-translate"],
+)
+def test_ten_times_the_lines_take_no_more_memory(tmp_path, work):
     def peak(count):
-        text = write(
-            tmp_path / str(count), [f"A long line of text, number {n}" for n in range(count)]
-        )
-        command = ["tokenize", "apply", "-s", "lower", "--workers", 1, "-i", text]
-        return peak_bytes(lambda: run(*command, "-o", text.with_suffix(".out")))
+        write(tmp_path / f"{count}.en", [f"A long line of text, number {n}" for n in range(count)])
+        return peak_bytes(lambda: work(tmp_path / str(count), tmp_path / f"out-{count}"))
 
     peak(1)  # imports
     assert peak(20_000) < 1.5 * peak(2_000)

@@ -11,7 +11,7 @@ from mmtkit.core.errors import InputError
 from mmtkit.core.lines import write_lines
 from mmtkit.core.manifests import digest, read_json, write_json
 from mmtkit.core.outputs import StrPath, already_exists, check_output, claim_folder, remove
-from mmtkit.core.prefixes import corpus_files
+from mmtkit.core.prefixes import column_paths, taken_paths
 
 logger = logging.getLogger(__name__)
 
@@ -30,15 +30,15 @@ class Parts:
 
     def is_complete(self) -> bool:
         """Whether an earlier run of this very job wrote the whole corpus."""
-        written = corpus_files(self.prefix, self.languages)
-        return len(written) == len(self.languages) and self._began_output()
+        columns = (column_paths(self.prefix, lang) for lang in self.languages)
+        return all(any(map(Path.is_file, paths)) for paths in columns) and self._began_output()
 
     @contextmanager
     def claimed(self, inputs: Sequence[Path], *, force: bool, afresh: bool) -> Iterator[None]:
         """Be the only writer and, unless `afresh`, take up the blocks of the same job."""
         job = self.folder / _JOB
         cut_short = job.exists() and self._began_output()
-        for path in corpus_files(self.prefix, [*self.languages, IMAGES, "json"]):
+        for path in taken_paths(self.prefix, self.languages):
             check_output(path, force=force or cut_short, inputs=inputs)
         if not job.exists() and any(self.folder.glob("[!.]*")):
             raise InputError(f"{self.folder} is in the way. Move it, or choose another output.")

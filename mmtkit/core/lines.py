@@ -1,5 +1,6 @@
 """The one line reader, and its writer. `-` stands for standard input or output."""
 
+import codecs
 import gzip
 import sys
 import tempfile
@@ -7,6 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +17,8 @@ from mmtkit.core.outputs import StrPath, open_output
 from mmtkit.core.text import is_blank
 
 MAX_LINE_BYTES = 50_000
+
+_OPENING_LINES = 100  # enough to tell how a file was saved
 
 
 def display_name(path: StrPath) -> str:
@@ -28,7 +32,11 @@ def read_lines(path: StrPath) -> Iterator[str]:
         try:
             opener = gzip.open if name.lower().endswith(".gz") else open
             file = sys.stdin.buffer if path == "-" else stack.enter_context(opener(path, "rb"))
-            for number, raw in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 8), b""), 1):
+            # The limit leaves room for a byte order mark and CRLF.
+            raw_lines = iter(partial(file.readline, MAX_LINE_BYTES + 8), b"")
+            opening = list(islice(raw_lines, _OPENING_LINES))
+            _check_opening(opening, name)
+            for number, raw in enumerate(chain(opening, raw_lines), 1):
                 yield _decode(raw, name, number)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise InputError(f"{name} is not a complete gzip file ({error}).") from error
@@ -36,15 +44,46 @@ def read_lines(path: StrPath) -> Iterator[str]:
             raise InputError(f"Cannot read {name}: {error.strerror}.") from error
 
 
+def _check_opening(opening: Sequence[bytes], name: str) -> None:
+    """Refuse the files that would decode without an error, and give the wrong lines."""
+    start = b"".join(opening)
+    if len(opening) == _OPENING_LINES:
+        start = start.removesuffix(b"\n")  # in UTF-16, its other half may not have been read
+    if encoding := _utf16_encoding(start):
+        raise InputError(
+            f"{name}:1: not UTF-8 text, but UTF-16. Convert it: iconv -f {encoding} -t UTF-8"
+        )
+    if opening and not opening[0].endswith(b"\n") and b"\r" in opening[0][:-1]:
+        raise InputError(
+            f"{name}: its lines end in CR alone, and only LF ends a line. "
+            "Convert it: tr '\\r' '\\n'"
+        )
+
+
+def _utf16_encoding(start: bytes) -> str | None:
+    """The name of the encoding, if a file that begins so is UTF-16."""
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "UTF-16"
+    # Without a mark it can be valid UTF-8. But each LF is then half of a 16-bit one, and in most
+    # alphabets every second byte is a control character: NUL, for a space or a Latin letter.
+    for encoding, high_bytes in [("UTF-16LE", start[1::2]), ("UTF-16BE", start[::2])]:
+        line_ends = start.decode(encoding, "replace").count("\n")
+        if 0 < line_ends == start.count(b"\n"):
+            return encoding
+        if high_bytes.count(0) > 2 and max(high_bytes) < ord(" "):
+            return encoding
+    return None
+
+
 def _decode(raw: bytes, name: str, number: int) -> str:
-    content = raw.rstrip(b"\r\n")
+    content = raw.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
     if len(content) > MAX_LINE_BYTES:
         raise InputError(
             f"{name}:{number}: the line is longer than {MAX_LINE_BYTES:,} bytes. "
             "Put one sentence on each line, ended by LF."
         )
     try:
-        return content.decode("utf-8-sig")
+        return content.decode()
     except UnicodeDecodeError:
         raise InputError(
             f"{name}:{number}: not UTF-8 text. Convert it from the encoding that it has, "
@@ -104,6 +143,7 @@ def aligned_length(files: Mapping[str, Iterable[str]]) -> int:
     length = max(count.filled for count in counts.values())
     if any(count.total < length for count in counts.values()):
         sizes = ", ".join(f"{name} has {count.total}" for name, count in counts.items())
+        # A file that has CR between its sentences and one LF at the end is a single line.
         lone_cr = [name for name, lines in files.items() if "\r" in next(iter(lines), "")]
         hint = f" {lone_cr[0]} has CR where LF must end a line." if lone_cr else ""
         raise InputError(f"These must have the same number of lines, but {sizes}.{hint}")

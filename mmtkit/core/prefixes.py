@@ -1,5 +1,6 @@
 """The files that share a corpus's prefix."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -24,8 +25,21 @@ def column_paths(prefix: StrPath, column: str) -> list[Path]:
 
 def corpus_files(prefix: StrPath, columns: Iterable[str]) -> list[Path]:
     """The files that hold these columns, where there are any."""
-    found = (next(filter(Path.is_file, column_paths(prefix, name)), None) for name in columns)
-    return list(filter(None, found))
+    files = []
+    for name in columns:
+        found = list(filter(Path.is_file, column_paths(prefix, name)))
+        if len(found) > 1:
+            raise InputError(
+                f"There are both {found[0]} and {found[1]}, and either could be meant. "
+                "Move one of them away."
+            )
+        files += found
+    return files
+
+
+def taken_paths(prefix: StrPath, languages: Iterable[str]) -> list[Path]:
+    """Every path that a corpus in these languages replaces when it is written to `prefix`."""
+    return [path for name in [*languages, IMAGES, "json"] for path in column_paths(prefix, name)]
 
 
 def languages_of(prefix: StrPath) -> list[str]:
@@ -63,7 +77,7 @@ def replace_files(
     Then the old files go, and the first column comes last: a corpus cut short by a kill lacks a
     language, rather than mixing old lines with new.
     """
-    old = [path for name in [*columns, IMAGES, "json"] for path in column_paths(prefix, name)]
+    old = taken_paths(prefix, columns)
     for path in old:
         remove_partials(path)
     texts = {**columns, "json": to_json(notes).split("\n")} if any(notes.values()) else columns
@@ -72,5 +86,7 @@ def replace_files(
             temporary = renames.enter_context(atomic_path(f"{prefix}.{name}", through_link=False))
             with temporary.open("wb") as file:
                 file.writelines(map(encode_line, lines))
+                file.flush()
+                os.fsync(file.fileno())  # some file systems report a full disk only now
         for path in old:
             path.unlink(missing_ok=True)
