@@ -27,6 +27,7 @@ class ModulatedSettings(FusionSettings):
 class Modulated(Transformer):
     settings_class = ModulatedSettings
     uses_images = True
+    reads_boxes = False
 
     def __init__(self, settings: ModulatedSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)

@@ -16,6 +16,24 @@ ROOT = Path(__file__).parent.parent
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
+SCRIPTS = [
+    "A man's classes at AT&T, 5:30 (and/or later).",
+    "बिल्ली सो रही है।",
+    "„Ein Hund läuft“, sagt’s – über 1.000 Mal.",
+    "一只狗在跑，很快。",
+    "赤いTシャツの人が New York にいる。",
+    "สุนัขวิ่งเล่น ในสวน",
+    "Ọmọ náà ń sáré lọ́wọ́.",
+    "ခွေးက ပြေးနေတယ်။",
+    "Хлопчик б'є м'яч.",
+    "Ankara'da İki köpek koşuyor.",
+    "سگ می\u200cدود، «سریع».",
+    "개 한 마리가 달린다.",
+    "Twee auto's: https://example.org/a?b=1",
+    "L’été « chaud » ! 👨\u200d👩\u200d👧 ❤️",
+    "הכלב רץ. ውሻው ይሮጣል። ឆ្កែរត់។ நாய் ஓடுகிறது.",
+]
+
 TINY = {
     "model.dim": 32,
     "model.feed_forward_dim": 64,

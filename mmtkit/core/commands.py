@@ -107,7 +107,7 @@ force_option = click.option("--force", is_flag=True, help="Replace the output if
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 seed_option = count_option("--seed", 1, "Of all random choices.", least=0)
 device_option = click.option(
-    "--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N."
+    "--device", default="auto", show_default=True, help="auto, cpu, cuda, cuda:N or mps."
 )
 workers_option = click.option(
     "--workers",

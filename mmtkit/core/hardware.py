@@ -10,15 +10,20 @@ from mmtkit.core.team import own_device
 Precision = Literal["auto", "float32", "bfloat16"]
 
 
-def choose_device(name: str, gpus: int) -> str:
-    """Check a device name against the number of GPUs. `auto` takes one if there is one."""
-    name = own_device(name, gpus)
+def choose_device(name: str, gpus: int, *, mps: bool = False) -> str:
+    """Check a device name against the number of CUDA GPUs, and whether Apple's `mps` is there.
+
+    `auto` takes a CUDA GPU if there is one.
+    """
+    name = own_device(str(name), gpus)
     if name == "auto":
         return "cuda" if gpus else "cpu"
-    if name == "cpu":
+    if name == "mps" and not mps:
+        raise InputError("There is no device mps: torch sees no Apple GPU. Use --device cpu.")
+    if name in ("cpu", "mps"):
         return name
     if not (match := re.fullmatch(r"cuda(?::(\d+))?", name)):
-        raise InputError(f"Unknown device {name!r}. Choose from: auto, cpu, cuda, cuda:N.")
+        raise InputError(f"Unknown device {name!r}. Choose from: auto, cpu, cuda, cuda:N, mps.")
     if int(match[1] or 0) >= gpus:
         raise InputError(f"There is no device {name}: torch sees {gpus} GPUs. Use --device cpu.")
     return name

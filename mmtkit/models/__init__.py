@@ -6,6 +6,7 @@ from mmtkit.models.inference.ensembling import ensemble
 from mmtkit.models.inference.pretrained import Pretrained
 from mmtkit.models.inference.search import SearchSettings
 from mmtkit.models.inference.translator import Model, Translation
+from mmtkit.models.manifest import load_segmenter
 from mmtkit.models.saving import load, load_captioner, load_pretrained
 from mmtkit.models.team import torchrun_team
 from mmtkit.models.training.api import pretrain, train, train_captioner
@@ -22,6 +23,7 @@ __all__ = [
     "load",
     "load_captioner",
     "load_pretrained",
+    "load_segmenter",
     "pretrain",
     "read_summary",
     "torchrun_team",

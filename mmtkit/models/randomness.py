@@ -11,9 +11,12 @@ import torch
 def seeded(device: torch.device, *key: int) -> Iterator[None]:
     """Make torch's random numbers depend on `key` alone, and restore the caller's afterwards."""
     seed = int(np.random.SeedSequence(key).generate_state(1)[0])
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+    kind = "mps" if device.type == "mps" else "cuda"
+    with torch.random.fork_rng([device] if device.type == kind else [], device_type=kind):
         torch.default_generator.manual_seed(seed)
         if device.type == "cuda":
             with torch.cuda.device(device):
                 torch.cuda.manual_seed(seed)
+        elif device.type == "mps":
+            torch.mps.manual_seed(seed)
         yield

@@ -22,6 +22,7 @@ PRESETS = Path(__file__).parent / "presets"
 
 class TextSettings(Settings):
     merges: NonNegativeInt  # of a learned BPE; 0 keeps words whole
+    lossless: bool = True  # the default steps: joiners, or else Moses and MeCab as the papers have
     joint_bpe: bool = True
     joint_vocabulary: bool = True
     max_length: PositiveInt = 250  # training drops pairs with more tokens on a side

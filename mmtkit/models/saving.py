@@ -1,48 +1,43 @@
 """The model folder: all that a model needs, so that it can be moved alone."""
 
 import logging
-from collections.abc import Collection
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
-from mmtkit.core.errors import InputError
-from mmtkit.core.hardware import choose_device
-from mmtkit.core.images import Provenance
-from mmtkit.core.manifests import read_json, read_manifest, write_json
-from mmtkit.core.outputs import StrPath, remove
+from mmtkit.core.errors import InputError, blamed_on
+from mmtkit.core.manifests import read_json
+from mmtkit.core.outputs import StrPath
 from mmtkit.core.protocols import FeatureStore
+from mmtkit.core.stores import as_store
 from mmtkit.models.architectures import architecture_name, find_architecture
+from mmtkit.models.devices import find_device
 from mmtkit.models.inference.bound import DEFAULT_BATCH_SIZE, BoundNetwork
 from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.generator import Generator
 from mmtkit.models.inference.pretrained import Pretrained
 from mmtkit.models.inference.search import SearchSettings
 from mmtkit.models.inference.translator import Model
+from mmtkit.models.manifest import (
+    MANIFEST,
+    RECORD,
+    WEIGHTS,
+    open_manifest,
+    open_sides,
+    write_description,
+)
 from mmtkit.models.networks import OBJECTIVES, Sizes, Tlm, Trainable
-from mmtkit.models.side import Side
 from mmtkit.models.tensors import read_tensors, write_tensors
-from mmtkit.models.vocabulary import Vocabulary
-from mmtkit.tokenize import Pipeline
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
-MANIFEST = "model.json"
-WEIGHTS = "model.safetensors"
-RECORD = "training.json"
 TRANSLATOR_SIDES, CAPTIONER_SIDES = ("source", "target"), ("target", "second_target")
-MODEL_FILES = (
-    MANIFEST,
-    WEIGHTS,
-    *(
-        f"{side}.{part}"
-        for side in {*TRANSLATOR_SIDES, *CAPTIONER_SIDES}
-        for part in ("vocabulary.json", "segmenter")
-    ),
-)
 _KINDS: dict[type, str] = {
     Model: "a translator",
     CaptionModel: "a captioner",
@@ -56,25 +51,20 @@ def save_description(model: BoundNetwork, folder: Path) -> None:
     """Write all but the weights, the manifest last. A folder that has it is left as it is."""
     if (folder / MANIFEST).exists():
         return
-    sides = dict(zip(_side_names(type(model.network)), model.sides, strict=False))
-    for name, side in sides.items():
-        side.vocabulary.save(folder / f"{name}.vocabulary.json")
-        remove(folder / f"{name}.segmenter")
-        side.segmenter.save(folder / f"{name}.segmenter")
     network = model.network
-    manifest = {
-        "format_version": FORMAT_VERSION,
+    values: dict[str, Any] = {
         "arch": architecture_name(type(network)),
-        **{name: side.lang for name, side in sides.items()},
         "tokenized": model.tokenized,
         "settings": network.settings.model_dump(mode="json"),
         "sizes": asdict(network.sizes),
-        "features": model.provenance and asdict(model.provenance),
+        "features": model.provenance,
+        "boxes": model.boxes,
     }
     if isinstance(model, Generator):
-        manifest["search"] = model.search.model_dump(mode="json")
-        manifest["length_slack"] = model.length_slack
-    write_json(folder / MANIFEST, manifest)
+        values["search"] = model.search.model_dump(mode="json")
+        values["length_slack"] = model.length_slack
+    names = TRANSLATOR_SIDES if network.reads_text else CAPTIONER_SIDES
+    write_description(folder, names, model.sides, **values)
 
 
 def save_weights(network: Trainable, folder: Path) -> None:
@@ -116,7 +106,7 @@ def _open_as(kind: type[B], folder: StrPath, options: dict[str, Any]) -> B:
 def open_model(
     folder: StrPath,
     *,
-    features: FeatureStore | None = None,
+    features: FeatureStore | StrPath | None = None,
     batch_size: int = DEFAULT_BATCH_SIZE,
     device: str = "auto",
     user_modules: Collection[str] = (),
@@ -128,7 +118,7 @@ def open_model(
     architecture or segmenter is imported only from `user_modules`.
     """
     folder = Path(folder)
-    manifest = read_manifest(folder / MANIFEST, "model", FORMAT_VERSION)
+    manifest = open_manifest(folder)
     unfinished = (folder / RECORD).exists() and "summary" not in read_json(folder / RECORD)
     if not (folder / WEIGHTS).exists():
         remedy = "Finish its training with --resume." if unfinished else "Copy the whole folder."
@@ -137,30 +127,45 @@ def open_model(
         logger.warning(
             "The training in %s has not ended: these are its best weights so far.", folder
         )
-    arch = manifest["arch"]
+    arch = manifest.arch
     network_class: Any = OBJECTIVES.get(arch) or find_architecture(arch, user_modules)
-    settings = network_class.settings_class.parse(manifest["settings"], "model")
-    with torch.random.fork_rng([]):  # opening a model must not shift the caller's random numbers
-        network = network_class(settings, Sizes(**manifest["sizes"]))
+    with blamed_on(f"{folder / MANIFEST} is damaged"):
+        if network_class.reads_text and manifest.source is None:
+            raise InputError("It names no source language.")
+        settings = network_class.settings_class.parse(manifest.settings, "model")
+    sides = tuple(open_sides(folder, manifest, user_modules))
+    # Opening a model must not shift the caller's random numbers.
+    with torch.random.fork_rng([]), _no_larger_than(folder / WEIGHTS):
+        network = network_class(settings, Sizes(**manifest.sizes.model_dump()))
     load_weights(network, folder)
-    sides = tuple(
-        Side(
-            manifest[name],
-            Pipeline.load(folder / f"{name}.segmenter", user_modules=user_modules),
-            Vocabulary.load(folder / f"{name}.vocabulary.json"),
-        )
-        for name in _side_names(network_class)
-        if name in manifest
-    )
-    network.to(choose_device(device, torch.cuda.device_count()))
-    provenance = manifest["features"] and Provenance(**manifest["features"])
-    parts: Any = network, sides, manifest["tokenized"], provenance, features, batch_size
+    network.to(find_device(device))
+    parts: Any = network, sides, manifest.tokenized, manifest.features, manifest.boxes
+    parts += as_store(features), batch_size
     if isinstance(network, Tlm):
         return Pretrained(*parts)
-    saved = SearchSettings.parse(manifest["search"], "search")
+    with blamed_on(f"{folder / MANIFEST} is damaged"):
+        if manifest.search is None or manifest.length_slack is None:
+            raise InputError("It lacks search or length_slack.")
+        saved = SearchSettings.parse(manifest.search, "search")
     kind = Model if network.reads_text else CaptionModel
-    return kind(*parts, search=saved, length_slack=manifest["length_slack"]).with_search(**search)
+    return kind(*parts, search=saved, length_slack=manifest.length_slack).with_search(**search)
 
 
-def _side_names(network_class: type[Trainable]) -> tuple[str, str]:
-    return TRANSLATOR_SIDES if network_class.reads_text else CAPTIONER_SIDES
+@contextmanager
+def _no_larger_than(weights: Path) -> Iterator[None]:
+    """Stop building a network once it has far more weights than the file, before it fills them."""
+    room, thread = weights.stat().st_size + 2**20, threading.get_ident()
+    too_large = InputError(f"{weights.with_name(MANIFEST)} has sizes far too large for {WEIGHTS}.")
+
+    def count(_module: torch.nn.Module, _name: str, parameter: torch.nn.Parameter) -> None:
+        nonlocal room
+        if threading.get_ident() == thread:
+            room -= parameter.numel()
+            if room < 0:
+                raise too_large
+
+    try:
+        with register_module_parameter_registration_hook(count):
+            yield
+    except (RuntimeError, TypeError) as error:  # torch cannot even reserve so much
+        raise too_large from error

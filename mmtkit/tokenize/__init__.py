@@ -2,15 +2,19 @@
 
 from mmtkit.tokenize.adaptation import adapt_pipeline
 from mmtkit.tokenize.bpe import Bpe
+from mmtkit.tokenize.fallback import Fallback, fallback_tokens
 from mmtkit.tokenize.japanese import KyTea, MeCab
+from mmtkit.tokenize.joiners import Joiners
 from mmtkit.tokenize.moses import Lower, Moses, Normalize
 from mmtkit.tokenize.parallel import map_lines, segment_lines
 from mmtkit.tokenize.pipeline import Pipeline
 from mmtkit.tokenize.sentence_piece import SentencePiece
-from mmtkit.tokenize.steps import multi30k_steps, parse_step, step_name, word_steps
+from mmtkit.tokenize.steps import lossless_steps, multi30k_steps, parse_step, step_name, word_steps
 
 __all__ = [
     "Bpe",
+    "Fallback",
+    "Joiners",
     "KyTea",
     "Lower",
     "MeCab",
@@ -19,6 +23,8 @@ __all__ = [
     "Pipeline",
     "SentencePiece",
     "adapt_pipeline",
+    "fallback_tokens",
+    "lossless_steps",
     "map_lines",
     "multi30k_steps",
     "parse_step",

@@ -13,6 +13,7 @@ from subword_nmt.learn_bpe import learn_bpe
 
 from mmtkit.core.errors import InputError
 from mmtkit.core.lines import read_lines, write_lines
+from mmtkit.core.manifests import digest
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.progress import progress_bar
 from mmtkit.core.text import words
@@ -98,6 +99,9 @@ class Bpe:
         kept = [_WHOLE_WORDS, *sorted(self.whole_words)] if self.whole_words else []
         write_lines(path, [*self._codes(), *kept])
 
+    def checksum(self) -> str:
+        return digest([self._codes(), sorted(self.whole_words)])
+
     def _codes(self) -> list[str]:
         return [f"{_HEADER} {self.version}", *map(" ".join, self.merges)]
 
@@ -113,5 +117,9 @@ class Bpe:
         return tokens
 
     def join(self, tokens: Sequence[str]) -> str:
-        pieces = (t.removesuffix(JOINER) if t.endswith(JOINER) else t + " " for t in tokens)
-        return "".join(pieces).rstrip(" ")
+        return join_subwords(tokens)
+
+
+def join_subwords(tokens: Sequence[str]) -> str:
+    pieces = (t.removesuffix(JOINER) if t.endswith(JOINER) else t + " " for t in tokens)
+    return "".join(pieces).rstrip(" ")

@@ -2,6 +2,9 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import click
 
@@ -14,11 +17,14 @@ from mmtkit.core.commands import (
     out_option,
     output_option,
     shows_progress,
+    user_module_option,
     workers_option,
 )
 from mmtkit.core.errors import InputError
 from mmtkit.core.lines import read_lines, write_lines
 from mmtkit.core.progress import track
+from mmtkit.core.protocols import Segmenter
+from mmtkit.core.text import words
 from mmtkit.tokenize.bpe import Bpe
 from mmtkit.tokenize.parallel import map_lines, segment_lines
 from mmtkit.tokenize.pipeline import Pipeline
@@ -33,10 +39,12 @@ pipeline_options = option_group(
         "--step",
         "steps",
         multiple=True,
-        required=True,
         metavar="STEP",
         help=f"One of: {STEP_FORMS}.",
     ),
+    click.option("--model", metavar="MODEL", help="Use this model's steps, in place of -s."),
+    click.option("--lang", metavar="LANG", help="With --model: the language of the text."),
+    user_module_option,
     click.option(
         "--protect", multiple=True, metavar="TOKEN", help="A tag or mask that no step may change."
     ),
@@ -55,43 +63,54 @@ def main() -> None:
 
 @main.command()
 @pipeline_options
-def apply(
-    steps: Sequence[str],
-    protect: Sequence[str],
-    source: str,
-    output: str,
-    workers: int | None,
-    force: bool,
-) -> None:
-    """Segment each line with the steps, in order.
+def apply(source: str, output: str, workers: int | None, force: bool, **choice: Any) -> None:
+    """Segment each line with the steps, in order, or as a model does.
+
+    A token that the model's vocabulary lacks is written <unk>.
 
     \b
     mmtkit tokenize apply -s moses:de -s bpe:codes -i train.de -o train.bpe.de
+    mmtkit tokenize apply --model model --lang de -i test.de
     """
-    check_text_output(output, force, source, *_step_files(steps))
-    lines = segment_lines(Pipeline(steps, protect), read_lines(source), workers)
+    check_text_output(output, force, source, *_files_of(choice["steps"], choice["model"]))
+    lines = segment_lines(_segmenter(**choice), read_lines(source), workers)
     write_lines(output, track(lines, "Segmenting", show=shows_progress(output)))
 
 
 @main.command()
 @pipeline_options
-def undo(
-    steps: Sequence[str],
-    protect: Sequence[str],
-    source: str,
-    output: str,
-    workers: int | None,
-    force: bool,
-) -> None:
+def undo(source: str, output: str, workers: int | None, force: bool, **choice: Any) -> None:
     """Undo the same steps, in reverse. Here `bpe` needs no codes.
 
     \b
     mmtkit tokenize undo -s moses:de -s bpe -i output.bpe.de
     """
-    check_text_output(output, force, source, *_step_files(steps))
-    pipeline = Pipeline([Bpe() if step == "bpe" else step for step in steps], protect)
-    lines = map_lines(pipeline.undo, read_lines(source), workers)
+    check_text_output(output, force, source, *_files_of(choice["steps"], choice["model"]))
+    choice["steps"] = [Bpe() if step == "bpe" else step for step in choice["steps"]]
+    lines = map_lines(partial(_join, _segmenter(**choice)), read_lines(source), workers)
     write_lines(output, track(lines, "Joining", show=shows_progress(output)))
+
+
+def _segmenter(
+    steps: Sequence[Segmenter | str],
+    protect: Sequence[str],
+    model: str | None,
+    lang: str | None,
+    user_modules: Sequence[str],
+) -> Segmenter:
+    if model and lang and not (steps or protect):
+        from mmtkit import models
+
+        return models.load_segmenter(model, lang, user_modules=user_modules)
+    if model or lang or user_modules or not steps:
+        raise click.UsageError(
+            "Give either -s STEP, perhaps with --protect, or --model with --lang."
+        )
+    return Pipeline(steps, protect)
+
+
+def _join(segmenter: Segmenter, line: str) -> str:
+    return segmenter.join(words(line))
 
 
 @main.command("learn-bpe")
@@ -154,8 +173,11 @@ def learn_sentencepiece(files: Sequence[str], size: int, out: str, force: bool) 
     SentencePiece.learn(_all_lines(files), size).save(out)
 
 
-def _step_files(steps: Sequence[str]) -> list[str]:
-    return [step.partition(":")[2] for step in steps]
+def _files_of(steps: Sequence[str], model: str | None) -> list[str]:
+    """Those that an output must not replace."""
+    patterns = ["model.*", "*.vocabulary.json", "*.segmenter/*"] if model else []
+    saved = [str(path) for pattern in patterns for path in Path(model or "").glob(pattern)]
+    return saved + [step.partition(":")[2] for step in steps]
 
 
 def _all_lines(files: Sequence[str]) -> Iterator[str]:

@@ -8,16 +8,26 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from mmtkit.core.manifests import read_manifest, write_json
+from mmtkit.core.errors import blamed_on
+from mmtkit.core.manifests import digest, read_manifest, write_json
 from mmtkit.core.outputs import StrPath, already_exists, atomic_path
 from mmtkit.core.protocols import Segmenter
-from mmtkit.core.text import check_token, words
+from mmtkit.core.sequences import as_list, as_strings
+from mmtkit.core.settings import Settings
+from mmtkit.core.text import check_token, is_blank, words
 from mmtkit.tokenize.bpe import Bpe
+from mmtkit.tokenize.joiners import Joiners
 from mmtkit.tokenize.sentence_piece import SentencePiece
-from mmtkit.tokenize.steps import load_step, parse_step, save_step
+from mmtkit.tokenize.steps import load_step, parse_step, save_step, step_name
 
 FORMAT_VERSION = 1
 MANIFEST = "pipeline.json"
+
+
+class _Manifest(Settings):
+    format_version: int
+    steps: list[dict[str, str]]
+    protected: list[str]
 
 
 class Pipeline:
@@ -28,8 +38,8 @@ class Pipeline:
 
     def __init__(self, steps: Iterable[Segmenter | str] = (), protected: Iterable[str] = ()):
         self.steps: list[Segmenter] = []
-        tokens = list(protected)
-        for step in steps:
+        tokens = as_strings("protected", protected)
+        for step in as_list("steps", steps):
             if isinstance(step, Pipeline):
                 self.steps += step.steps
                 tokens += step.protected
@@ -42,14 +52,25 @@ class Pipeline:
         self._protected_pattern = re.compile(f"({'|'.join(patterns)})")
 
     def segment(self, text: str) -> list[str]:
+        parts = self._protected_pattern.split(text) if self.protected else [text]
+        spans, kept = parts[::2], parts[1::2]  # re.split puts each protected token between two
         tokens: list[str] = []
-        spans = self._protected_pattern.split(text) if self.protected else [text]
-        for position, span in enumerate(spans):
-            if position % 2 == 0:  # re.split puts the protected tokens at the odd positions
-                for step in self.steps:
-                    span = " ".join(step.segment(span))
-            tokens += words(span)
+        for before, span, after in zip(["", *kept], spans, [*kept, ""], strict=True):
+            tokens += self._segment_span(before, span, after) + words(after)
         return tokens
+
+    def _segment_span(self, before: str, span: str, after: str) -> list[str]:
+        """The text between two protected tokens. `Joiners` records whether it touches them."""
+        if before and span and is_blank(span[0]):
+            before += " "
+        if after and span and is_blank(span[-1]):
+            after = " " + after
+        for step in self.steps:
+            if isinstance(step, Joiners):
+                span = " ".join(step.segment(span, before, after))
+            else:
+                span = " ".join(step.segment(span))
+        return words(span)
 
     def join(self, tokens: Sequence[str]) -> str:
         text = " ".join(tokens)
@@ -84,12 +105,22 @@ class Pipeline:
             self.save(folder := Path(scratch, "steps"))
             return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
+    def checksums(self) -> dict[str, str]:
+        """Of what the manifest and each subword file say, by file. Line ends do not count."""
+        found = {MANIFEST: digest([list(map(step_name, self.steps)), self.protected])}
+        for position, step in enumerate(self.steps, 1):
+            if type(step) is Bpe or type(step) is SentencePiece:
+                found[f"{position}.{step_name(step)}"] = step.checksum()
+        return found
+
     @classmethod
     def load(cls, folder: StrPath, *, user_modules: Collection[str] = ()) -> Pipeline:
         """Open a saved pipeline. Users' own steps are imported only from `user_modules`."""
         manifest = read_manifest(Path(folder) / MANIFEST, "pipeline", FORMAT_VERSION)
-        steps = [load_step(entry, Path(folder), user_modules) for entry in manifest["steps"]]
-        return cls(steps, manifest["protected"])
+        with blamed_on(str(Path(folder) / MANIFEST)):
+            saved = _Manifest.parse(manifest)
+        steps = [load_step(entry, Path(folder), user_modules) for entry in saved.steps]
+        return cls(steps, saved.protected)
 
 
 def _token_pattern(token: str) -> str:

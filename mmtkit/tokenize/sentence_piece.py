@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -65,6 +66,9 @@ class SentencePiece:
 
     def save(self, path: StrPath) -> None:
         write_bytes(path, self._model)
+
+    def checksum(self) -> str:
+        return hashlib.sha256(self._model).hexdigest()
 
     def segment(self, text: str) -> list[str]:
         tokens: list[str] = []

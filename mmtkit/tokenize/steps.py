@@ -11,10 +11,13 @@ from mmtkit.core.plugins import class_path, import_saved_class
 from mmtkit.core.protocols import Segmenter
 from mmtkit.tokenize.bpe import Bpe
 from mmtkit.tokenize.japanese import KyTea, MeCab
+from mmtkit.tokenize.joiners import Joiners
 from mmtkit.tokenize.moses import GENERIC, Lower, Moses, Normalize, moses_languages
 from mmtkit.tokenize.sentence_piece import SentencePiece
 
 _STEPS: dict[str, tuple[str, Callable[..., Segmenter]]] = {
+    "joiners": ("joiners", Joiners),
+    "joiners-mecab": ("joiners-mecab", lambda: Joiners(mecab=True)),
     "lower": ("lower", Lower),
     "normalize": ("normalize:LANG", Normalize),
     "moses": ("moses:LANG", Moses),
@@ -40,8 +43,13 @@ def parse_step(spec: str) -> Segmenter:
     return make(str(Path(argument).expanduser())) if argument else make()
 
 
+def lossless_steps(lang: str) -> list[str]:
+    """The default steps from raw text to words, which can always be undone."""
+    return ["joiners-mecab" if base_language(lang) == "ja" else "joiners"]
+
+
 def word_steps(lang: str, *, normalize: bool = False) -> list[str]:
-    """The default steps from raw text to words: MeCab for Japanese, else Moses."""
+    """The papers' steps from raw text to words: MeCab for Japanese, else Moses."""
     lang = base_language(lang)
     if lang == "ja":
         return ["mecab"]
@@ -57,6 +65,8 @@ def multi30k_steps(lang: str) -> list[str]:
 def step_name(step: Any) -> str:
     """As on the command line, but without a file."""
     kind = type(step)
+    if kind is Joiners:
+        return "joiners-mecab" if step.mecab else "joiners"
     if kind is Lower:
         return "lower"
     if kind is Normalize:
@@ -69,7 +79,7 @@ def step_name(step: Any) -> str:
 def save_step(step: Any, folder: Path, position: int) -> dict[str, str]:
     """Write the step's file, if it has one, and return the entry that `load_step` reads."""
     kind = type(step)
-    if kind in (Lower, Normalize, Moses) or (kind is MeCab and step.dictionary is None):
+    if kind in (Joiners, Lower, Normalize, Moses) or (kind is MeCab and step.dictionary is None):
         return {"step": step_name(step)}
     if name := STEPS_WITH_A_FILE.get(kind):
         entry = {"step": name, "file": f"{position}.{name}"}
@@ -91,4 +101,6 @@ def load_step(entry: dict[str, str], folder: Path, user_modules: Collection[str]
     if "class" in entry:
         kind = import_saved_class(entry["class"], user_modules)
         return kind.load(file) if file else kind()
+    if "step" not in entry:
+        raise InputError(f"{folder} has a step without a name. Copy the folder again.")
     return parse_step(f"{entry['step']}:{file}" if file else entry["step"])

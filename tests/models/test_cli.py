@@ -43,9 +43,10 @@ def test_raw_japanese_comes_out_and_validation_equals_the_score_command(scenes, 
 def test_tokenised_text_stays_split_and_marker_lookalikes_are_words(tmp_path):
     lines = ["a <unk> &apos;s .", "b </s> @@ .", "[MASK] <pad> c@@ ."] * 20
     corpus = Corpus.from_columns({"en": lines, "de": lines})
+    valid = Corpus.from_columns({"en": ["a ."], "de": ["a ."]})
     settings = TINY | {"max_steps": 80, "dropout": 0}
     model = models.train(
-        corpus, corpus, src="en", tgt="de", tokenized=True, settings=settings, out=tmp_path
+        corpus, valid, src="en", tgt="de", tokenized=True, settings=settings, out=tmp_path
     )
     assert model.translate(lines[:3]) == lines[:3]
 
@@ -80,7 +81,7 @@ def test_bad_input_is_refused_by_line_before_any_output(translate, scene_model, 
     assert "standard input has 2" in refusal(*translate, "--images", short, stdin=two)
     missing = write(tmp_path / "missing", ["val-00000", "gone.png"])
     assert "missing:2: no image 'gone.png'" in refusal(*translate, "--images", missing, stdin=two)
-    long = two + "丸 " * 1001
+    long = two + "。" * 1001
     assert "input:3: the line has 1,001 tokens" in refusal(
         "models", "translate", scene_model("transformer"), stdin=long
     )

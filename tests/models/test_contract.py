@@ -159,7 +159,7 @@ def test_saving_moving_and_loading_change_nothing(arch, scenes, tmp_path, device
     settings = {"max_steps": 2, "beam": 2, "training.precision": "bfloat16"}
     data = scenes.val
     trained = train_tiny(
-        arch, data, data, scenes.store, tmp_path / "model", settings, device=device
+        arch, scenes.test, data, scenes.store, tmp_path / "model", settings, device=device
     )
     moved = shutil.move(tmp_path / "model", tmp_path / "moved")
     loaded = open_model(moved, features=scenes.store, device=device)

@@ -1,5 +1,7 @@
 """Each fast piece equals the plain one that it stands for."""
 
+import math
+
 import pytest
 import torch
 from hypothesis import given
@@ -42,6 +44,18 @@ def test_the_chunked_loss_in_bfloat16():
     fast, plain = both_losses(*loss_inputs(600, True, torch.float32), 0.1, autocast=True)
     for ours, theirs in zip(fast, plain, strict=True):
         assert (ours - theirs).norm() < 0.02 * theirs.norm()
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize("lead", [-200, 7, 30])
+def test_the_chunked_loss_of_a_hopeless_token_and_of_a_sure_one(lead, autocast):
+    hidden, weight = torch.ones(1, 1), torch.tensor([[0.0], [lead]], requires_grad=True)
+    with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+        loss = output_loss(hidden, weight, None, torch.tensor([1]))
+    assert loss.item() == pytest.approx(math.log1p(math.exp(-lead)), rel=0.01, abs=0)
+    miss = 1 / (1 + math.exp(lead))
+    (grad,) = torch.autograd.grad(loss, weight)
+    assert grad[:, 0].tolist() == pytest.approx([miss, -miss], rel=0.01, abs=0)
 
 
 def test_plain_attention_equals_torchs_fused_kernel():

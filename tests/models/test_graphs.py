@@ -1,6 +1,7 @@
 """The path of `training.graphs`. All but the recording itself runs on a CPU too."""
 
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -108,6 +109,40 @@ def test_the_fixed_step_never_looks_at_a_value(name):
     assert all(parameter.grad is not None for parameter in network.parameters())
     with pytest.raises((NotImplementedError, RuntimeError)):
         objective(0.1, False)(network, batch)
+
+
+@pytest.mark.parametrize("translated", [True, False])
+@pytest.mark.parametrize("pieces", [2, 3, 8])
+def test_imaginations_loss_and_gradients_do_not_depend_on_the_pieces(pieces, translated):
+    data, found = examples([3, 9, 20, 20, 1, 6, 2, 2], "imagination"), []
+    data = data if translated else replace(data, targets=data.targets.blank())
+    for count in (1, pieces):
+        network, objective = build("imagination")
+        overrides = {"micro_batches": count, "precision": "float32"}
+        settings = resolve_recipe(type(network), 1, overrides=overrides).training
+        step = Gradients(network, objective(0.1), ParallelData(data, 400, None), settings, ALONE)
+        found.append([step(np.arange(8), None, 1, 1), *(p.grad for p in network.parameters())])
+    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)
+
+
+def test_the_geometric_bias_is_laid_out_for_fused_attention():
+    (network, _), data = build("object-relation"), examples([3] * 4, "object-relation")
+    strides = []
+    network.encoder[0].register_forward_pre_hook(lambda _, x: strides.append(x[1].stride(-1)))
+    network.encode(data.batch(np.arange(4), CPU))
+    assert strides == [1]
+
+
+def test_the_gru_encoder_runs_outside_a_gpus_mixed_precision():
+    (network, _), seen = build("gru"), []
+    hook = lambda *_: seen.append(torch.is_autocast_enabled("cuda"))  # noqa: E731
+    network.encoder[0].forwards.register_forward_hook(hook)
+    torch.set_autocast_enabled("cuda", True)  # `torch.autocast` turns itself off without a GPU
+    try:
+        network.encode(examples([3], "gru").batch(np.arange(1), CPU))
+    finally:
+        torch.set_autocast_enabled("cuda", False)
+    assert seen == [False]
 
 
 def test_the_next_steps_images_are_read_ahead_and_only_once():

@@ -19,7 +19,7 @@ SMALL = {key: value for key, value in TINY_ENCODER.items() if key.startswith("mo
 def with_colours(corpus):
     """The Japanese names the colour too, so that only the image is left once both are masked."""
     colours = [next(c for c in COLOURS if c in text.split()) for text in corpus["en"]]
-    japanese = [f"{JAPANESE[c]} {text}" for c, text in zip(colours, corpus["ja"], strict=True)]
+    japanese = [f"{JAPANESE[c]}、{text}" for c, text in zip(colours, corpus["ja"], strict=True)]
     return Corpus.from_columns({"ja": japanese, "en": corpus["en"]}, corpus.images), colours
 
 
@@ -43,14 +43,14 @@ def like_the_paper(scenes, scene_regions, tmp_path_factory):
     settings = SMALL | {"encoder_layers": 2, "max_steps": 3, "learning_rate": 0.01, "merges": 30}
     options = {"preset": "hirasawa-pretraining", "settings": settings, "features": scene_regions}
     models.pretrain(
-        scenes.val, scenes.val, objective="vtlm", src="ja", tgt="en", out=folder, **options
+        scenes.val, scenes.test, objective="vtlm", src="ja", tgt="en", out=folder, **options
     )
     return folder
 
 
 def fine_tune(scenes, init, out, data=None, **options):
     options = {"src": "ja", "tgt": "en", "settings": FROZEN, "device": "cpu"} | options
-    return models.train(data or scenes.val, scenes.val.subset([0]), init=init, out=out, **options)
+    return models.train(data or scenes.val, scenes.test.subset([0]), init=init, out=out, **options)
 
 
 def test_vtlm_fills_in_a_colour_from_the_image_and_tlm_cannot(pretrained, scenes, scene_regions):
@@ -133,7 +133,9 @@ def test_pre_training_gives_fine_tuning_a_start(pretrained, scenes, scene_region
     }
     losses = {}
     for name, start in starts.items():
-        model = models.train(scenes.val, scenes.val, out=tmp_path / name, **options, **start)
+        model = models.train(
+            scenes.val, scenes.train.subset([0]), out=tmp_path / name, **options, **start
+        )
         scores = model.log_probs(scenes.test["ja"], scenes.test["en"], scenes.test.images)
         losses[name] = -np.concatenate(scores).mean()
     assert losses["vtlm"] < losses["scratch"]
@@ -181,7 +183,7 @@ def test_a_mismatch_is_refused_by_name(like_the_paper, scenes, tmp_path, options
 
 
 def test_the_commands(like_the_paper, scenes, tmp_path):
-    data = ["--train", scenes.folder / "val", "--valid", scenes.folder / "val", "--max-steps", 1]
+    data = ["--train", scenes.folder / "val", "--valid", scenes.folder / "test", "--max-steps", 1]
     data += ["--src", "ja", "--tgt", "en"]
     vtlm = ["models", "pretrain", "--objective", "vtlm", *data, "-o", tmp_path / "vtlm"]
     assert "--features STORE" in refusal(*vtlm)

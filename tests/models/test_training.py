@@ -131,7 +131,7 @@ def test_the_clock_ends_a_run(train, tmp_path):
 def test_unusable_pairs_are_dropped_with_their_images(train, scenes, tmp_path, caplog):
     good = scenes.train.subset(range(100))
     bad = Corpus.from_columns(
-        {"ja": ["", "丸", "丸 " * 300], "en": ["zebra", " ", "."]}, ["", "", "val-00000"]
+        {"ja": ["", "丸", "。" * 300], "en": ["zebra", " ", "."]}, ["", "", "val-00000"]
     )
     options = {"arch": "gated", "features": scenes.store, "settings": {"merges": 0}}
     train("clean", good, **options)
@@ -151,6 +151,74 @@ def test_each_side_can_have_its_own_steps_and_vocabulary(train):
         token.isascii() and token == token.lower() for token in model.target.vocabulary.tokens
     )
     assert any(token.endswith("@@") for token in model.target.vocabulary.tokens)
+
+
+@pytest.mark.parametrize("clip", ["clip_norm", "clip_value"])
+def test_clipping_bounds_the_gradient_that_the_optimiser_gets(train, monkeypatch, clip):
+    def sizes(name, settings):
+        found, step = [], Trainer._step
+
+        def watched(trainer, *arguments):
+            def look(_):
+                grads = torch.cat([p.grad.flatten() for p in trainer.network.parameters()])
+                found.append(float(grads.norm() if clip == "clip_norm" else grads.abs().max()))
+
+            trainer.optimizers.step = look
+            step(trainer, *arguments)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Trainer, "_step", watched)
+            train(name, settings={"max_steps": 3} | settings)
+        return found
+
+    assert min(sizes("free", {})) > 0.02
+    assert sizes("clipped", {clip: 0.01}) == pytest.approx([0.01] * 3, rel=1e-3)
+
+
+@pytest.mark.parametrize("failure", ["validation", "signal"])
+def test_a_forced_training_that_fails_leaves_the_old_model(train, tmp_path, failure):
+    train("wanted", seed=2)
+    train()
+    (tmp_path / "model/notes.txt").write_text("the user's")
+    before = {
+        path: path.read_bytes() for path in (tmp_path / "model").rglob("*.*") if path.is_file()
+    }
+    with pytest.MonkeyPatch.context() as patch, pytest.raises((MmtkitError, Interrupted)):
+        if failure == "signal":
+            after_step(patch, 6, lambda _: os.kill(os.getpid(), signal.SIGINT))
+        else:
+            after_step(patch, 8, lambda t: t.average._network.encoder_norm.bias.fill_(torch.nan))
+        train(force=True, seed=2)
+    assert {path: path.read_bytes() for path in before} == before
+    with pytest.raises(InputError, match="already exists"):
+        train(seed=2)
+    train(resume=True)  # the old training, which has ended
+    assert {path: path.read_bytes() for path in before} == before
+    train(resume=True, seed=2)
+    assert weights(tmp_path / "model") == weights(tmp_path / "wanted")
+    assert (tmp_path / "model/notes.txt").exists()
+    assert not (tmp_path / "model/.replacement").exists()
+
+
+def test_validation_rows_never_train_the_model(train, scenes, tmp_path, caplog):
+    good, valid = scenes.train.subset(range(100)), scenes.val
+    for name, data in {"clean": good, "leaky": valid.subset([3]) + good}.items():
+        settings = TINY | {"max_steps": 2, "beam": 1}
+        models.train(data, valid, src="ja", tgt="en", settings=settings, out=tmp_path / name)
+    assert weights(tmp_path / "clean") == weights(tmp_path / "leaky")
+    assert "Dropped 1 of the training rows" in caplog.text
+    with pytest.raises(InputError, match="4 of the 4 rows"):
+        train(data=scenes.val)
+
+
+def test_a_missing_tokeniser_of_the_metric_is_found_before_the_first_step(tmp_path, monkeypatch):
+    monkeypatch.setattr("sacrebleu.tokenizers.tokenizer_ko_mecab.MeCab", None)
+    corpus = Corpus.from_columns({"en": ["a dog", "a cat"], "kor": ["개 한 마리", "고양이"]})
+    with pytest.raises(MmtkitError, match="install"):
+        models.train(
+            corpus.subset([0]), corpus.subset([1]), src="en", tgt="kor", out=tmp_path / "m"
+        )
+    assert not (tmp_path / "m").exists()
 
 
 def test_tensorboard_gets_the_logs_figures(train, tmp_path):

@@ -17,13 +17,13 @@ FROZEN = {"max_steps": 1, "learning_rate": 1e-30, "muon_learning_rate": 1e-30}
     ("origin", "arch"), [("transformer", "gated"), ("gru", "doubly-attentive")]
 )
 def test_a_text_model_starts_a_multimodal_one(origin, arch, scene_model, scenes, tmp_path):
-    more = scenes.val + Corpus.from_columns({"ja": ["猫"], "en": ["Z"]}, ["val-00000"])
+    more = scenes.test + Corpus.from_columns({"ja": ["猫"], "en": ["é"]}, ["val-00000"])
     options = {"arch": arch, "features": scenes.store, "init": scene_model(origin), "device": "cpu"}
     model = models.train(
         more, scenes.val, src="ja", tgt="en", settings=FROZEN, out=tmp_path, **options
     )
     saved, own = models.load(scene_model(origin), device="cpu"), model.network.state_dict()
-    assert model.target.vocabulary.tokens == (*saved.target.vocabulary.tokens, "Z", "猫")
+    assert model.target.vocabulary.tokens == (*saved.target.vocabulary.tokens, "é", "猫")
     for name, tensor in saved.network.state_dict().items():
         torch.testing.assert_close(own[name][: len(tensor)], tensor)
     report = models.read_summary(tmp_path)["init"]
@@ -63,14 +63,14 @@ def test_a_warm_start_learns_what_the_text_model_could_not(scene_model, scenes, 
 def test_a_mismatch_is_refused_by_name(scene_model, scenes, tmp_path, options, message):
     options = {"src": "ja", "tgt": "en", "init": scene_model("transformer")} | options
     with pytest.raises(InputError, match=message):
-        models.train(scenes.val, scenes.val, out=tmp_path / "model", **options)
+        models.train(scenes.test, scenes.val, out=tmp_path / "model", **options)
     assert not (tmp_path / "model").exists()
 
 
 def test_fine_tuning_keeps_the_architecture_unless_told_otherwise(scene_model, scenes, tmp_path):
     options = {"init": scene_model("gated"), "features": scenes.store, "settings": FROZEN}
     assert models.train(
-        scenes.val, scenes.val, src="ja", tgt="en", out=tmp_path, **options
+        scenes.test, scenes.val, src="ja", tgt="en", out=tmp_path, **options
     ).uses_images
 
 
@@ -78,7 +78,7 @@ def test_a_model_is_not_replaced_by_its_own_fine_tuning(scene_model, scenes):
     folder = scene_model("transformer")
     with pytest.raises(InputError, match="both --init and the output"):
         models.train(
-            scenes.val, scenes.val, src="ja", tgt="en", init=folder, out=folder, force=True
+            scenes.test, scenes.val, src="ja", tgt="en", init=folder, out=folder, force=True
         )
 
 
@@ -96,6 +96,7 @@ def test_imagination_learns_from_text_without_images_and_images_without_translat
     scenes, tmp_path
 ):
     parallel = Corpus.from_columns({lang: scenes.train[lang][:300] for lang in ("en", "ja")})
+    parallel = parallel.subset(np.flatnonzero(~np.isin(parallel["en"], scenes.val["en"])))
     captions = scenes.train.subset(range(300, 600)).select(["en"])
     options = {"src": "en", "tgt": "ja", "captions": captions}
     settings = {"max_steps": 300, "valid_every": 300, "dropout": 0}

@@ -11,9 +11,9 @@ from mmtkit.core.errors import InputError
 from mmtkit.core.images import ImageList, Provenance
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import FeatureStore
-from mmtkit.core.sequences import check_lists
+from mmtkit.core.sequences import as_strings, check_lists
 from mmtkit.models.allocator import keep_freed_memory
-from mmtkit.models.batches import Examples, cut_batches
+from mmtkit.models.batches import Examples, cut_batches, lacks_boxes
 from mmtkit.models.networks import Batch, NetworkSettings, Trainable
 from mmtkit.models.side import Side
 
@@ -34,6 +34,7 @@ class BoundNetwork:
     sides: tuple[Side, ...]  # a source and a target, or a captioner's languages
     tokenized: bool
     provenance: Provenance | None = None  # of the features that it was trained on
+    boxes: bool | None = None  # whether those had boxes, if that is known
     store: FeatureStore | None = None
     batch_size: int = DEFAULT_BATCH_SIZE
 
@@ -47,6 +48,11 @@ class BoundNetwork:
     def uses_images(self) -> bool:
         return self.network.uses_images
 
+    @property
+    def needs_boxes(self) -> bool | None:
+        """False if it learned to do without them, and None if they make no difference."""
+        return self.boxes if self.uses_images and self.network.reads_boxes else None
+
     def check_features(self, store: FeatureStore) -> None:
         if self.provenance is None:
             return
@@ -58,6 +64,8 @@ class BoundNetwork:
                 f"{', '.join(conflicts)}. Extract them as they were for training or, if they "
                 f"are of one kind, import them under one --name."
             )
+        if self.needs_boxes and not info.boxes:
+            raise lacks_boxes(store)
 
     def require_store(self, has_image_ids: bool = True) -> FeatureStore:
         if self.store is None or not has_image_ids:
@@ -79,23 +87,34 @@ class BoundNetwork:
         }
 
     def _image_ids(self, names: Sequence[str] | None, needed: Sequence[object]) -> list[str]:
-        images = ImageList(names or (), self.require_store(names is not None), "image_ids")
-        return [images.find(name, n + 1) if needed[n] else "" for n, name in enumerate(names or ())]
+        store, names = self.require_store(names is not None), names or ()
+        images = ImageList(names, store, "image_ids")
+        return [images.find(name, n + 1) if needed[n] else "" for n, name in enumerate(names)]
 
     def _pairs(
-        self, sources: Sequence[str], targets: Sequence[str] | None, names: Sequence[str] | None
+        self,
+        sources: Sequence[str],
+        targets: Sequence[str] | None,
+        names: Sequence[str] | None,
+        *,
+        warn: bool = False,
     ) -> tuple[Examples, list[int]]:
         """The input as ids, and the rows whose source is not empty."""
+        sources = as_strings("sentences", sources)
+        targets = None if targets is None else as_strings("targets", targets)
+        names = None if names is None else as_strings("image_ids", names)
         check_lists(sentences=sources, targets=targets, image_ids=names)
         limit = token_limit(self.network.settings)
-        source_ids = list(self.sides[0].encode_lines(sources, "sentences", limit))
+        source_ids = list(self.sides[0].encode_lines(sources, "sentences", limit, warn=warn))
         examples = Examples(source_ids)
         if targets is not None:
             target_ids = list(self.sides[1].encode_lines(targets, "targets", limit))
             examples = replace(examples, targets=target_ids)
         if self.uses_images:
             image_ids = self._image_ids(names, source_ids)
-            examples = replace(examples, image_ids=image_ids, store=self.store)
+            examples = replace(
+                examples, image_ids=image_ids, store=self.store, boxes=self.needs_boxes
+            )
         return examples, [row for row, ids in enumerate(source_ids) if ids]
 
     def _batches(

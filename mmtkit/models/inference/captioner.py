@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmtkit.core.errors import InputError
-from mmtkit.core.sequences import check_lists
+from mmtkit.core.sequences import as_strings, check_lists
 from mmtkit.core.text import is_blank
 from mmtkit.models.batches import Examples
 from mmtkit.models.inference.bound import token_limit
@@ -32,6 +32,7 @@ class CaptionModel(Generator):
 
     def caption(self, image_ids: Sequence[str]) -> dict[str, list[str]]:
         """For each language, one caption for each image. A blank id gives an empty caption."""
+        image_ids = as_strings("image_ids", image_ids)
         examples, rows = self._examples(image_ids)
         groups, captions = [rows], {}
         for side in self.sides:
@@ -56,6 +57,8 @@ class CaptionModel(Generator):
         sides = self.sides[: len(captions)]
         if not captions or set(captions) != {side.lang for side in sides}:
             raise InputError(f"{self!r} cannot score captions in {', '.join(captions)} alone.")
+        image_ids = as_strings("image_ids", image_ids)
+        captions = {lang: as_strings(lang, lines) for lang, lines in captions.items()}
         check_lists(image_ids=image_ids, **captions)
         limit = token_limit(self.network.settings) // len(sides)
         encoded = [side.encode_lines(captions[side.lang], side.lang, limit) for side in sides]
@@ -66,7 +69,6 @@ class CaptionModel(Generator):
         return self._score(replace(examples, targets=targets), rows)
 
     def _examples(self, names: Sequence[str]) -> tuple[Examples, list[int]]:
-        check_lists(image_ids=names)
         ids = self._image_ids(names, [not is_blank(name) for name in names])
         rows = [row for row, id_ in enumerate(ids) if id_]
-        return Examples([()] * len(ids), None, ids, self.store), rows
+        return Examples([()] * len(ids), None, ids, self.store, self.needs_boxes), rows

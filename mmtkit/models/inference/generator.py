@@ -17,8 +17,8 @@ from mmtkit.models.inference.bound import BoundNetwork
 from mmtkit.models.inference.search import Hypothesis, SearchSettings, beam_search
 from mmtkit.models.networks import Batch, Network
 from mmtkit.models.networks.base import previous_tokens
-from mmtkit.models.side import Side
-from mmtkit.models.vocabulary import END, MARKERS, PAD, START
+from mmtkit.models.side import MARKS, Side
+from mmtkit.models.vocabulary import END, PAD, START
 from mmtkit.tokenize import Lower
 
 
@@ -115,10 +115,12 @@ class Generator(BoundNetwork):
             lang = self.sides[-1].lang.encode()  # or two captioners would draw alike
             rng = np.random.default_rng([self.search.seed, *lang, len(given), *given, *image])
             draws.append(rng.random(int(limits.max()) + 1))
-        return torch.tensor(np.array(draws), device=limits.device)
+        dtype = torch.float32 if limits.is_mps else torch.float64  # Apple's GPUs have no float64
+        return torch.tensor(np.array(draws), dtype=dtype, device=limits.device)
 
     @cached_property
     def _silent_tokens(self) -> list[int]:
-        """SentencePiece's bare word start, which joins to nothing."""
+        """Bare marks of where a space is, which join to nothing."""
         side = self.sides[-1]
-        return [i for i in side.vocabulary.encode(["▁"]) if i >= MARKERS and not side.decode([i])]
+        marks = [token for token in side.vocabulary.tokens if not token.strip(MARKS)]
+        return side.vocabulary.encode(mark for mark in marks if not side.join([mark]))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mmtkit.core.errors import InputError
-from mmtkit.core.sequences import check_lists
+from mmtkit.core.sequences import as_strings
 from mmtkit.models.inference.bound import BoundNetwork
 from mmtkit.models.masking import ALL_MASKED, MaskedBatch, joined, mask_at_random, showing
 from mmtkit.models.networks import Tlm
@@ -45,10 +45,10 @@ class Pretrained(BoundNetwork):
         hide: Collection[str],
     ) -> list[list[str]]:
         """Mask the tokens `hide` in both sentences. For each pair, its guess at each, in order."""
-        check_lists(hide=hide)
+        hide, sources = as_strings("hide", hide), as_strings("sources", sources)
         vocabulary, found = self.sides[0].vocabulary, [list[str]() for _ in sources]
         if UNKNOWN in (known := vocabulary.encode(hide)):
-            word = list(hide)[known.index(UNKNOWN)]
+            word = hide[known.index(UNKNOWN)]
             pieces = " ".join(self.sides[0].segmenter.segment(word))
             raise InputError(f"{word!r} is not one of the model's tokens. It splits as: {pieces}")
         for members, batch in self._batches(*self._pairs(sources, targets, image_ids)):

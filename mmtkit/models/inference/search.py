@@ -109,7 +109,7 @@ def beam_search(
 
 def _keep_drawn(log_probs: Tensor, draws: Tensor, settings: SearchSettings) -> Tensor:
     """Rule out all tokens but the one on which each sentence's draw falls."""
-    logits = log_probs.double() / settings.temperature
+    logits = log_probs.to(draws.dtype) / settings.temperature
     if 0 < settings.top_k < logits.size(-1):
         logits[logits < logits.topk(settings.top_k).values[..., -1:]] = -torch.inf
     below = logits.softmax(-1).cumsum(-1)

@@ -39,9 +39,9 @@ def checked_input(
         paths = dict.fromkeys(filter(None, [source, targets, images]))
         files = {path: stack.enter_context(spooled(read_lines(path))) for path in paths}
         aligned_length({display_name(path): lines for path, lines in files.items()})
-        model.check_lengths(files[source], display_name(source))
+        model.check_lengths(files[source], display_name(source), warn=True)
         if targets:
-            model.check_lengths(files[targets], display_name(targets), target=True)
+            model.check_lengths(files[targets], display_name(targets), target=True, warn=True)
         total = count_lines(files[source]).total
 
         def column(path: str | None) -> Iterator[str]:

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from mmtkit.core.protocols import Inspection
+from mmtkit.core.sequences import as_strings
 from mmtkit.models.inference.bound import token_limit
 from mmtkit.models.inference.generator import Generator
 from mmtkit.models.side import Side
@@ -52,6 +53,7 @@ class Model(Generator):
         self, sentences: Sequence[str], image_ids: Sequence[str] | None = None
     ) -> list[str]:
         """One translation for each sentence, in order. An empty sentence gives an empty one."""
+        sentences = as_strings("sentences", sentences)
         best = [found[0] for found in self.nbest(sentences, image_ids)]
         warn_of_cut_lines(
             [repr(s[:60]) for s, t in zip(sentences, best, strict=True) if not t.complete]
@@ -59,11 +61,20 @@ class Model(Generator):
         return [found.text for found in best]
 
     def nbest(
-        self, sentences: Sequence[str], image_ids: Sequence[str] | None = None, n: int = 1
+        self,
+        sentences: Sequence[str],
+        image_ids: Sequence[str] | None = None,
+        n: int = 1,
+        *,
+        warn: bool = True,
     ) -> list[list[Translation]]:
-        """The `n` best translations of each sentence, best first. The beam is at least `n`."""
-        results = [[Translation("", 0.0)] for _ in sentences]
-        for row, hypotheses, limit in self._generate(*self._pairs(sentences, None, image_ids), n):
+        """The `n` best translations of each sentence, best first. The beam is at least `n`.
+
+        With `warn`, it says how many sentences are unlike those that it was trained on.
+        """
+        examples, rows = self._pairs(sentences, None, image_ids, warn=warn)
+        results = [[Translation("", 0.0)] for _ in examples.sources]
+        for row, hypotheses, limit in self._generate(examples, rows, n):
             results[row] = [
                 Translation(self.target.decode(h.tokens), h.score, len(h.tokens) < limit)
                 for h in hypotheses
@@ -85,6 +96,7 @@ class Model(Generator):
 
         The tokens are the source's or, if it is the decoder that looks, the translation's.
         """
+        sentences = as_strings("sentences", sentences)
         examples, rows = self._pairs(sentences, None, image_ids)
         if self.network.looks_while_decoding:
             best = {row: found[0].tokens for row, found, _ in self._generate(examples, rows)}
@@ -92,7 +104,7 @@ class Model(Generator):
             examples = replace(examples, targets=targets)
             tokens = list(map(self.target.vocabulary.decode, targets))
         else:
-            tokens = list(map(self.source.segmenter.segment, sentences))
+            tokens = list(map(self.source.tokens, sentences))
         results = [Inspection([], None, None, None) for _ in sentences]
         for members, batch in self._batches(examples, rows):
             gates, weights = self.network.image_trace(batch)
@@ -107,10 +119,12 @@ class Model(Generator):
                 results[row] = Inspection(tokens[row], gate, attention, boxes)
         return results
 
-    def check_lengths(self, lines: Iterable[str], name: str, *, target: bool = False) -> None:
-        """Refuse a line of the stream `lines` that is past the token limit."""
+    def check_lengths(
+        self, lines: Iterable[str], name: str, *, target: bool = False, warn: bool = False
+    ) -> None:
+        """Refuse a line of the stream `lines` that is past the token limit. See `nbest`."""
         side = self.target if target else self.source
-        for _ in side.encode_lines(lines, name, token_limit(self.network.settings)):
+        for _ in side.encode_lines(lines, name, token_limit(self.network.settings), warn=warn):
             pass
 
 

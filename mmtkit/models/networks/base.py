@@ -71,6 +71,7 @@ class Batch:
     source: Tensor  # (batch, src_len)
     target: Tensor | None = None  # (batch, tgt_len)
     images: Images | None = None
+    rest: "Batch | None" = None  # the other rows, if this is a piece and the network compares rows
 
     @property
     def labels(self) -> Tensor | None:
@@ -113,6 +114,7 @@ class Trainable(nn.Module, ABC):
     default_preset: ClassVar[str] = "default"
     reads_text: ClassVar[bool] = True  # a captioner does not
     uses_images: ClassVar[bool] = False
+    reads_boxes: ClassVar[bool] = True  # so a store must have them, if training's had
     imagines: ClassVar[bool] = False  # it learns from images where there are any, and needs none
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
@@ -143,6 +145,7 @@ class Network(Trainable):
     """An encoder and a decoder: a translator or a captioner."""
 
     looks_while_decoding: ClassVar[bool] = False  # the decoder reads the image, not the encoder
+    compares_rows: ClassVar[bool] = False  # its extra loss needs the whole batch: see `Batch.rest`
     text_loss_weight: float = 1.0
 
     @abstractmethod
@@ -160,7 +163,10 @@ class Network(Trainable):
         """(sentences, beams) tokens to (sentences, beams, dim) states. Advances `state`."""
 
     def extra_loss(self, batch: Batch, memory: Memory) -> Tensor | None:
-        """A term to add to the mean loss for each token."""
+        """A term to add to the mean loss for each token.
+
+        Where the batch has a `rest`, this is its own rows' part of the term for all the rows.
+        """
         return None
 
     def image_trace(self, batch: Batch) -> tuple[Tensor | None, Tensor | None]:

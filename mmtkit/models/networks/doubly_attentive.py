@@ -25,6 +25,7 @@ class DoublyAttentive(Gru):
 
     settings_class = DoublyAttentiveSettings
     uses_images = True
+    reads_boxes = False
     looks_while_decoding = True
 
     def __init__(self, settings: DoublyAttentiveSettings, sizes: Sizes) -> None:

@@ -11,6 +11,7 @@ from mmtkit.models.networks.visual import FeatureInput, FusionSettings
 class GatedTransformer(Transformer):
     settings_class = FusionSettings
     uses_images = True
+    reads_boxes = False
 
     def __init__(self, settings: FusionSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)

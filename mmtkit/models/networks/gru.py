@@ -45,7 +45,9 @@ class BidirectionalLayer(nn.Module):
         def reverse(x: Tensor) -> Tensor:
             return x.take_along_dim(mirror[..., None], 1)
 
-        return torch.cat([self.forwards(x)[0], reverse(self.backwards(reverse(x))[0])], -1)
+        # Mixed precision would run cuDNN's GRU in float16, whose small gradients vanish.
+        with torch.autocast("cuda", enabled=False):
+            return torch.cat([self.forwards(x)[0], reverse(self.backwards(reverse(x))[0])], -1)
 
 
 class Cell(nn.Module):

@@ -9,6 +9,7 @@ from mmtkit.models.networks.base import Batch, Memory, Rate, Sizes
 from mmtkit.models.networks.linear import Linear
 from mmtkit.models.networks.transformer import Transformer
 from mmtkit.models.networks.visual import FeatureInput, FusionSettings
+from mmtkit.models.vocabulary import PAD
 
 
 class ImaginationSettings(FusionSettings):
@@ -22,6 +23,8 @@ class Imagination(Transformer):
 
     settings_class = ImaginationSettings
     imagines = True
+    reads_boxes = False
+    compares_rows = True
 
     def __init__(self, settings: ImaginationSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
@@ -37,10 +40,13 @@ class Imagination(Transformer):
         """Each prediction must lie nearer to its own image than to the batch's others."""
         if batch.images is None:
             return None
-        images = self.image_input(batch.images)[:, 0]
+        images, tokens = self.image_input(batch.images)[:, 0], (~memory.padding).sum()
+        if batch.rest is not None:
+            images = torch.cat([images, self.image_input(batch.rest.require_images())[:, 0]])
+            tokens = tokens + (self.source_of(batch.rest) != PAD).sum()
         cosines = (F.normalize(self.imagine(memory)) @ F.normalize(images).T).float()
         shortfalls = (self.settings.margin - cosines.diagonal()[:, None] + cosines).relu()
-        own = torch.eye(len(cosines), dtype=torch.bool, device=cosines.device)
+        own = torch.eye(len(cosines), len(images), dtype=torch.bool, device=cosines.device)
         # Per token, as the translation loss is, so that the weight means what it does per sentence.
-        loss = shortfalls.masked_fill(own, 0).sum() / (~memory.padding).sum()
+        loss = shortfalls.masked_fill(own, 0).sum() / tokens
         return (1 - self.text_loss_weight) * loss

@@ -57,7 +57,10 @@ class ObjectRelationTransformer(Transformer):
         relations = box_relations(boxes, self.settings.box_size_offset)
         # (batch, layers * heads, queries, keys); the floor also does the ReLU's work.
         geometry = self.image_geometry(relations).clamp_min(1e-6).log().permute(0, 3, 1, 2)
-        biases = (geometry + padding_bias(images.padding)).split(self.settings.heads, 1)
+        # A GPU's fused attention takes only a bias whose keys lie side by side in memory.
+        biases = (geometry.contiguous() + padding_bias(images.padding)).split(
+            self.settings.heads, 1
+        )
         for layer, bias in zip(self.encoder, biases, strict=True):
             x = layer(x, bias)
         return Memory(self.encoder_norm(x), images.padding)

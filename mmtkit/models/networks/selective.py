@@ -16,6 +16,7 @@ class SelectiveSettings(FusionSettings):
 class SelectiveTransformer(Transformer):
     settings_class = SelectiveSettings
     uses_images = True
+    reads_boxes = False
 
     def __init__(self, settings: SelectiveSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)

@@ -1,21 +1,20 @@
 """`train`, `train_captioner` and `pretrain`: corpora in, a saved model out."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError, unknown_name
-from mmtkit.core.manifests import read_manifest
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.protocols import FeatureStore
-from mmtkit.core.sequences import check_lists
+from mmtkit.core.sequences import as_strings
+from mmtkit.core.stores import as_store
 from mmtkit.models.architectures import architecture_name, find_architecture
 from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.pretrained import Pretrained
 from mmtkit.models.inference.translator import Model
+from mmtkit.models.manifest import open_manifest
 from mmtkit.models.networks import OBJECTIVES, Network
-from mmtkit.models.saving import FORMAT_VERSION, MANIFEST
 from mmtkit.models.training.preparation import Steps
 from mmtkit.models.training.pretraining import PretrainingRun
 from mmtkit.models.training.run import Run
@@ -29,7 +28,7 @@ def train(
     tgt: str,
     out: StrPath,
     arch: str | type[Network] | None = None,
-    features: FeatureStore | None = None,
+    features: FeatureStore | StrPath | None = None,
     src_steps: Steps | None = None,
     tgt_steps: Steps | None = None,
     captions: Corpus | None = None,
@@ -54,7 +53,7 @@ def train(
             f"{name} cannot learn from captions without translations; imagination can."
         )
     steps = _both_sides(src, tgt, src_steps, tgt_steps)
-    return Run(network_class, steps, features, out, **options)(corpus, valid, captions)
+    return Run(network_class, steps, as_store(features), out, **options)(corpus, valid, captions)
 
 
 def pretrain(
@@ -65,7 +64,7 @@ def pretrain(
     src: str,
     tgt: str,
     out: StrPath,
-    features: FeatureStore | None = None,
+    features: FeatureStore | StrPath | None = None,
     src_steps: Steps | None = None,
     tgt_steps: Steps | None = None,
     **options: Any,
@@ -77,7 +76,9 @@ def pretrain(
     if objective not in OBJECTIVES:
         raise unknown_name("objective", objective, OBJECTIVES)
     steps = _both_sides(src, tgt, src_steps, tgt_steps)
-    return PretrainingRun(OBJECTIVES[objective], steps, features, out, **options)(corpus, valid)
+    return PretrainingRun(OBJECTIVES[objective], steps, as_store(features), out, **options)(
+        corpus, valid
+    )
 
 
 def train_captioner(
@@ -85,7 +86,7 @@ def train_captioner(
     valid: Corpus,
     *,
     languages: Sequence[str],
-    features: FeatureStore | None,
+    features: FeatureStore | StrPath | None,
     out: StrPath,
     arch: str | type[Network] | None = None,
     steps: Mapping[str, Steps | None] | None = None,
@@ -97,13 +98,13 @@ def train_captioner(
     `steps` are by language.
     """
     network_class = _architecture(arch, "object-relation", options)
-    check_lists(languages=languages)
+    languages = as_strings("languages", languages)
     if network_class.reads_text:
         raise InputError(f"{architecture_name(network_class)} is a translator, and needs --src.")
     if not 1 <= len(set(languages)) == len(languages) <= 2:
         raise InputError("A captioner writes one language, or two different ones.")
     by_language = {lang: (steps or {}).get(lang) for lang in languages}
-    return Run(network_class, by_language, features, out, **options)(corpus, valid)
+    return Run(network_class, by_language, as_store(features), out, **options)(corpus, valid)
 
 
 def _both_sides(src: str, tgt: str, *steps: Steps | None) -> dict[str, Steps | None]:
@@ -116,7 +117,7 @@ def _architecture(
     arch: str | type[Network] | None, default: str, options: Mapping[str, Any]
 ) -> type[Network]:
     if arch is None and options.get("init"):
-        manifest = read_manifest(Path(options["init"], MANIFEST), "model", FORMAT_VERSION)
-        if manifest["arch"] not in OBJECTIVES:
-            return find_architecture(manifest["arch"], options.get("user_modules", ()))
+        manifest = open_manifest(options["init"])
+        if manifest.arch not in OBJECTIVES:
+            return find_architecture(manifest.arch, options.get("user_modules", ()))
     return find_architecture(arch or default)

@@ -4,7 +4,7 @@ import hashlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from mmtkit.core.sequences import chunks
-from mmtkit.models.batches import Examples, cut_batches, to_tensors
+from mmtkit.models.batches import Examples, cut_batches, read_images, to_tensors
 from mmtkit.models.networks import Batch, Images
 from mmtkit.models.vocabulary import END, Vocabulary
 
@@ -73,16 +73,19 @@ class NumberedText:
     def counts(self) -> NDArray[np.int64]:
         return np.bincount(self.sentences.ids, minlength=len(self.tokens))
 
+    def characters(self) -> frozenset[str]:
+        return frozenset("".join(compress(self.tokens, self.counts())))
+
     def encoded(self, vocabulary: Vocabulary) -> TokenArray:
         ids = np.array(vocabulary.encode(self.tokens), dtype=np.int32)
         return TokenArray(ids[self.sentences.ids], self.sentences.lengths)
 
 
 def build_vocabulary(
-    texts: Iterable[NumberedText], protected: Iterable[str], known: Vocabulary | None = None
+    texts: Iterable[NumberedText], required: Iterable[str], known: Vocabulary | None = None
 ) -> Vocabulary:
-    """The tokens that are `known` already, then the texts' others, the most frequent first."""
-    counts = dict.fromkeys(protected, 0)
+    """The tokens that are `known` already, then the `required` and the texts', by frequency."""
+    counts = dict.fromkeys(required, 0)
     for token, count in chain(*(zip(t.tokens, t.counts().tolist(), strict=True) for t in texts)):
         if count:
             counts[token] = counts.get(token, 0) + count
@@ -100,7 +103,7 @@ def image_sample(examples: Examples) -> Iterator[Images]:
     """Those of `sampled_ids`, a few at a time."""
     for some in chunks(sampled_ids(examples), 32):
         assert examples.store is not None
-        yield to_tensors(examples.store.batch(some), torch.device("cpu"))
+        yield to_tensors(read_images(examples.store, some), torch.device("cpu"))
 
 
 class ParallelData:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -97,7 +98,7 @@ class Gradients:
             holds_back = self.team.size > 1 and number != max(pieces)
             with self._loss.no_sync() if holds_back else nullcontext():  # type: ignore[operator]
                 with self._mixed_precision():
-                    batch = self.data.batch(piece, self.device)
+                    batch = self._batch(piece, rows)
                 with seeded(self.device, seed, step, number):
                     results.append(self._backward(batch, torch.full((), share, device=self.device)))
         if upcoming is not None:
@@ -114,6 +115,12 @@ class Gradients:
         count = self.team.size * max(self.settings.micro_batches, fitting)
         own = range(self.team.rank, count, self.team.size)
         return {n: rows[n::count] for n in own if n < len(rows) or n == self.team.rank}
+
+    def _batch(self, piece: Any, rows: Any) -> Batch:
+        batch = self.data.batch(piece, self.device)
+        if len(piece) < len(rows) and getattr(self.network, "compares_rows", False):
+            return replace(batch, rest=self.data.batch(np.setdiff1d(rows, piece), self.device))
+        return batch
 
     def _mixed_precision(self) -> torch.autocast:
         cached = not self.settings.graphs  # a graph must cast the weights anew at each replay

@@ -15,6 +15,8 @@ def tensors_of(batch: Batch) -> Iterator[Tensor | None]:
     yield from (batch.source, batch.target)
     if images := batch.images:
         yield from (images.features, images.padding, images.boxes, images.labels)
+    if batch.rest:
+        yield from tensors_of(batch.rest)
 
 
 def shape_of(batch: Batch) -> tuple[object, ...]:
@@ -38,6 +40,7 @@ class Replayed:
         self._backward = backward
         self._recordings: dict[object, _Recording] = {}
         self._pool = torch.cuda.graph_pool_handle()  # graphs run one at a time, so they share it
+        self._stream = torch.cuda.Stream(parameters[0].device)  # a pool's memory is kept by stream
         self._grads = [torch.zeros_like(parameter) for parameter in parameters]
         for parameter, grad in zip(parameters, self._grads, strict=True):
             parameter.grad = grad
@@ -56,7 +59,7 @@ class Replayed:
     def _record(self, batch: Batch, share: Tensor) -> _Recording:
         """The tensors of this first batch stay, as the places that later ones are copied to."""
         so_far = [grad.clone() for grad in self._grads]
-        stream = torch.cuda.Stream()
+        stream = self._stream
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream), torch.random.fork_rng([share.device]):
             for _ in range(WARM_UPS):

@@ -10,7 +10,6 @@ from typing import Any
 from mmtkit.core.errors import InputError
 from mmtkit.core.hardware import use_bfloat16
 from mmtkit.core.manifests import digest
-from mmtkit.core.outputs import claim_folder
 from mmtkit.core.team import Team
 from mmtkit.models.inference.bound import BoundNetwork
 from mmtkit.models.saving import load_weights, save_description, save_weights
@@ -45,37 +44,36 @@ class Job:
         if any(other != own for other in team.gather(own)):
             raise InputError("The processes differ in their data, settings or precision.")
         if team.rank == 0:
-            with claim_folder(self.folder):
-                record.check_folder(self.folder, run, resume=resume, force=force)
-                state = record.begin(self.folder, run, identity, force=force)
+            with record.claim(self.folder, run, resume=resume, force=force) as folder:
+                state = record.begin(folder, run, identity)
                 if team.share("summary" in state):
                     logger.info("The training in %s has already ended.", self.folder)
-                    load_weights(network, self.folder)
+                    load_weights(network, folder)
                 else:
-                    save_description(model, self.folder)
-                    summary = self._train().summary()
-                    load_weights(network, self.folder)
+                    save_description(model, folder)
+                    summary = self._train(folder).summary()
+                    load_weights(network, folder)
                     state["summary"] = {
                         **summary,
                         **self.validation.summary(model, self.pairs),
                         **facts,
                     }
-                record.finish(self.folder, state)
+                record.finish(folder, state)
         elif not team.share(False):
-            self._train()
+            self._train(self.folder)
         if team.size > 1:
             weights = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
             network.eval().load_state_dict(team.share(weights))
 
-    def _train(self) -> Progress:
+    def _train(self, folder: Path) -> Progress:
         return Trainer(
             self.model.network,
             self.objective,
             self.pairs,
             self.settings,
             validate=lambda network: self.validation(replace(self.model, network=network)),
-            keep=lambda network: save_weights(network, self.folder),
-            folder=self.folder,
+            keep=lambda network: save_weights(network, folder),
+            folder=folder,
             seed=self.seed,
             team=self.team,
         ).run()

@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mmtkit.core.plugins import import_extra
-
-LOG = "log.jsonl"
-TENSORBOARD = "tensorboard"
+from mmtkit.models.manifest import LOG, TENSORBOARD
 
 
 class TrainingLog:

@@ -55,14 +55,20 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
         for start in range(0, len(hidden), size):
             states = padded_rows(hidden[start : start + size])  # zeros add nothing to weight_grad
             wanted = targets[start : start + size, None]
-            probs = F.linear(states, weight, bias).softmax(-1)  # (chunk, vocabulary)
-            chosen = probs.gather(1, wanted)
-            loss -= chosen.to(loss.dtype).clamp_min(torch.finfo(dtype).tiny).log().sum()
-            logit_grad = probs.scatter_(1, wanted, chosen - 1)
-            hidden_grad[start : start + size] = (logit_grad @ weight)[: len(wanted)]
-            weight_grad += logit_grad.T @ states
+            count, logits = len(wanted), F.linear(states, weight, bias)  # (chunk, vocabulary)
+            # The target stays out of the softmax: its probability would round to 1, or to 0.
+            chosen = logits.gather(1, wanted).to(loss.dtype)
+            others = logits.scatter_(1, wanted, -torch.inf).softmax(-1)
+            highest, its_share = (x[:count].amax(-1, True).to(loss.dtype) for x in (logits, others))
+            odds_against = highest - its_share.log() - chosen  # (count, 1), as logarithms
+            loss -= F.logsigmoid(-odds_against).sum()
+            # A row's gradient is `direction` times the probability of missing its target.
+            miss = F.pad(odds_against.sigmoid(), (0, 0, 0, len(states) - count)).to(dtype)
+            direction = others.scatter_(1, wanted, -1)
+            hidden_grad[start : start + size] = (direction @ weight * miss)[:count]
+            weight_grad += direction.T @ (states * miss)
             if bias_grad is not None:
-                bias_grad += logit_grad[: len(wanted)].sum(0)
+                bias_grad += (miss.T @ direction)[0]
         ctx.grads = hidden_grad, weight_grad, bias_grad
         return loss
 

@@ -57,10 +57,18 @@ class TokenLoss:
         return Loss(total / count.clamp_min(1), count)
 
 
+def _weight(batch: Batch) -> Tensor | int:
+    """As `ParallelData.weight` counts it."""
+    return len(batch.source) if batch.target is None else (batch.target != PAD).sum()
+
+
 class TranslationObjective(TokenLoss):
     def __call__(self, network: Network, batch: Batch) -> Loss:
         memory = network.encode(batch)
         extra = network.extra_loss(batch, memory)
+        if extra is not None and batch.rest is not None:
+            # The trainer weights a piece by its share, and this term is a share already.
+            extra = extra * (1 + _weight(batch.rest) / _weight(batch))
         if batch.target is None:  # captions without translations
             assert extra is not None
             return Loss(extra, batch.source.new_zeros(()))

@@ -9,13 +9,14 @@ from typing import Any, get_args
 
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError, unknown_name
+from mmtkit.core.languages import same_language
 from mmtkit.core.protocols import FeatureStore
 from mmtkit.models.inference.bound import BoundNetwork
 from mmtkit.models.networks import NetworkSettings, Tlm, Trainable, Transformer
 from mmtkit.models.networks.masked import TlmSettings
 from mmtkit.models.networks.regions import RegionReader
 from mmtkit.models.recipe import Inherited, Recipe
-from mmtkit.models.side import Side
+from mmtkit.models.side import Side, composed
 from mmtkit.models.training.preparation import LEARNED_BPE, SidePlan, Steps
 from mmtkit.models.training.transfer import CrossAttention, transfer_weights, translator_tensors
 from mmtkit.models.vocabulary import UNKNOWN, Vocabulary
@@ -25,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 # Endings of the settings that no weight depends on.
 _FREE = ("dropout", "weight_init", "margin", "translation_weight", "mask_rate", "region_mask")
-BPE_SETTINGS = ("merges", "_bpe")  # endings too; a saved model brings its own BPE
+BPE_SETTINGS = ("merges", "_bpe", "lossless")  # endings too; a saved model brings its own steps
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,10 @@ class Origin:
     def __post_init__(self) -> None:
         saved = [side.lang for side in self.model.sides]
         # A pre-trained encoder has no direction.
-        if not (self._becomes_translator and saved == list(self.languages)[::-1]):
+        if not (
+            self._has(self.languages)
+            or (self._becomes_translator and self._has(self.languages[::-1]))
+        ):
             check_same("the languages", saved, list(self.languages))
         if self._becomes_translator and not (
             issubclass(self.network_class, Transformer) and self.network_class.reads_text
@@ -50,6 +54,10 @@ class Origin:
         if self.cross_attention and not self._becomes_translator:
             raise InputError("--cross-attention is for a translator that starts from pre-training.")
 
+    def _has(self, languages: Sequence[str]) -> bool:
+        saved = [side.lang for side in self.model.sides]
+        return len(saved) == len(languages) and all(map(same_language, saved, languages))
+
     @property
     def _becomes_translator(self) -> bool:
         return isinstance(self.model.network, Tlm) and not issubclass(self.network_class, Tlm)
@@ -57,12 +65,14 @@ class Origin:
     @property
     def _places(self) -> list[int]:
         """Where each of the new training's languages stands among the saved model's."""
-        saved = [side.lang for side in self.model.sides]
-        return [saved.index(lang) for lang in self.languages]
+        places = list(range(len(self.languages)))
+        return places if self._has(self.languages) else places[::-1]
 
     @property
     def sides(self) -> list[Side]:
-        return [self.model.sides[place] for place in self._places]
+        """Under the new training's codes for their languages."""
+        pairs = zip(self._places, self.languages, strict=True)
+        return [replace(self.model.sides[place], lang=lang) for place, lang in pairs]
 
     def check_features(self, store: FeatureStore) -> None:
         """Of a pre-trained model, only concat takes the visual layers."""
@@ -88,7 +98,9 @@ class Origin:
             given = steps[side.lang]
             segmenter = side.segmenter if given is None else _checked_steps(side, given)
             if self.adapt_min_count is not None:
-                segmenter = adapt_pipeline(segmenter, data.column(side.lang), self.adapt_min_count)
+                segmenter = adapt_pipeline(
+                    segmenter, map(composed, data.column(side.lang)), self.adapt_min_count
+                )
             segmenters.append(segmenter)
         # A word that is now whole needs a token even if this data lacks it: it had its pieces.
         added = [
@@ -101,6 +113,7 @@ class Origin:
             replace(
                 SidePlan.of(side.lang, [segmenter], protected),
                 vocabulary=Vocabulary(dict.fromkeys([*side.vocabulary.tokens, *words])),
+                characters=side.characters,
             )
             for side, segmenter, words in zip(self.sides, segmenters, added, strict=True)
         ]

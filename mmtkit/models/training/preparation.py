@@ -13,11 +13,19 @@ from mmtkit.core.errors import InputError
 from mmtkit.core.lines import spooled
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import FeatureStore, Segmenter
+from mmtkit.core.sequences import as_list
 from mmtkit.models.recipe import TextSettings
-from mmtkit.models.side import Side
+from mmtkit.models.side import Side, composed
 from mmtkit.models.training.data import NumberedText, TokenArray, build_vocabulary
 from mmtkit.models.vocabulary import Vocabulary
-from mmtkit.tokenize import Bpe, Pipeline, segment_lines, word_steps
+from mmtkit.tokenize import (
+    Bpe,
+    Pipeline,
+    fallback_tokens,
+    lossless_steps,
+    segment_lines,
+    word_steps,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -35,9 +43,11 @@ class SidePlan:
     learns_bpe: bool = False
     after: Sequence[Segmenter] = ()
     vocabulary: Vocabulary | None = None  # of a saved model; new tokens are added to it
+    characters: frozenset[str] = frozenset()  # likewise
 
     @classmethod
     def of(cls, lang: str, steps: Steps, protected: Sequence[str]) -> "SidePlan":
+        steps = as_list("steps", steps)
         if LEARNED_BPE not in steps:
             return cls(lang, Pipeline(steps, protected))
         place = steps.index(LEARNED_BPE)
@@ -46,9 +56,13 @@ class SidePlan:
         )
 
 
-def default_steps(lang: str, *, tokenized: bool, source: bool) -> list[str]:
+def default_steps(lang: str, *, tokenized: bool, lossless: bool, source: bool) -> list[str]:
+    if tokenized:
+        return [LEARNED_BPE]
+    if lossless:
+        return [*lossless_steps(lang), LEARNED_BPE]
     # Only sources are normalised, so that outputs keep the typography of their language.
-    return [*([] if tokenized else word_steps(lang, normalize=source)), LEARNED_BPE]
+    return [*word_steps(lang, normalize=source), LEARNED_BPE]
 
 
 def prepare(
@@ -58,6 +72,7 @@ def prepare(
     store: FeatureStore | None,
     workers: int | None,
     *,
+    tokenized: bool,
     captions: Corpus | None = None,
     all_images: bool = True,
 ) -> tuple[list[Side], list[TokenArray], list[str] | None]:
@@ -96,16 +111,22 @@ def prepare(
         )
     texts = [NumberedText(text.tokens, text.sentences.where(keep)) for text in texts]
 
+    required = [[*corpus.protected, *fallback_tokens(pipeline)] for pipeline in pipelines]
     if settings.joint_vocabulary:
-        vocabularies = [build_vocabulary(texts, corpus.protected, plans[0].vocabulary)] * len(plans)
+        vocabularies = [build_vocabulary(texts, chain(*required), plans[0].vocabulary)] * len(plans)
     else:
         vocabularies = [
-            build_vocabulary([text], corpus.protected, plan.vocabulary)
-            for text, plan in zip(texts, plans, strict=True)
+            build_vocabulary([text], own, plan.vocabulary)
+            for text, own, plan in zip(texts, required, plans, strict=True)
         ]
     if image_ids is not None and not any(image_ids := list(compress(image_ids, keep))):
         raise InputError(f"{corpus.name} names no image. Add an image list, or --captions PREFIX.")
-    sides = list(map(Side, languages, pipelines, vocabularies))
+    sides = [
+        Side(plan.lang, pipeline, vocabulary, plan.characters | text.characters(), tokenized)
+        for plan, pipeline, vocabulary, text in zip(
+            plans, pipelines, vocabularies, texts, strict=True
+        )
+    ]
     return sides, list(map(NumberedText.encoded, texts, vocabularies)), image_ids
 
 
@@ -122,12 +143,11 @@ def _segment(
 
     with ExitStack() as stack:
         # Kept on disk, so that the slow word tokenisers run once and not again after BPE.
-        words = [
-            stack.enter_context(
-                spooled(segmented(plan.before, corpus.column(plan.lang), f"Splitting {plan.lang}"))
-            )
-            for plan in plans
-        ]
+        words = []
+        for plan in plans:
+            lines = map(composed, corpus.column(plan.lang))
+            split = segmented(plan.before, lines, f"Splitting {plan.lang}")
+            words.append(stack.enter_context(spooled(split)))
         rests = [
             Pipeline([*bpe, *plan.after], plan.before.protected)
             for plan, bpe in zip(plans, _learn_bpe(plans, words, settings), strict=True)

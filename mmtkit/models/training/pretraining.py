@@ -48,6 +48,10 @@ class MaskedObjective(TokenLoss):
 
 
 class MaskedSet(ValidationSet):
+    def check(self, model: Pretrained) -> None:
+        super().check(model)
+        self._guesses(model)
+
     def __call__(self, model: Pretrained) -> Validation:
         """Masked perplexity ranks the weights."""
         figures = _figures(self._guesses(model))

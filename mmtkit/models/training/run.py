@@ -10,14 +10,15 @@ import torch
 
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
-from mmtkit.core.hardware import choose_device
+from mmtkit.core.leaks import without_held_out
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import import_extra
 from mmtkit.core.protocols import FeatureStore
 from mmtkit.core.settings import flatten
 from mmtkit.core.team import ALONE, Team
 from mmtkit.models.architectures import architecture_name
-from mmtkit.models.batches import Examples
+from mmtkit.models.batches import Examples, has_boxes
+from mmtkit.models.devices import find_device
 from mmtkit.models.inference.bound import BoundNetwork, token_limit
 from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.translator import Model
@@ -27,7 +28,7 @@ from mmtkit.models.randomness import seeded
 from mmtkit.models.recipe import Recipe, resolve_recipe
 from mmtkit.models.saving import open_model
 from mmtkit.models.training import record
-from mmtkit.models.training.data import ParallelData, image_sample
+from mmtkit.models.training.data import ParallelData, image_sample, sampled_ids
 from mmtkit.models.training.fixed_shapes import FixedShapes
 from mmtkit.models.training.job import Job
 from mmtkit.models.training.objective import Objective, TranslationObjective
@@ -78,7 +79,13 @@ class Run:
         self.origin = self._open_origin()
 
     def __call__(self, data: Corpus, valid: Corpus, captions: Corpus | None = None) -> Any:
-        device = torch.device(choose_device(self.device, torch.cuda.device_count()))
+        device, languages = find_device(self.device), list(self.steps)
+        for name, corpus in {"corpus": data, "valid": valid, "captions": captions or data}.items():
+            if not isinstance(corpus, Corpus):
+                raise InputError(
+                    f"{name} must be a Corpus, as from Corpus.read(prefix, {languages})."
+                )
+        given = len(data) + len(captions or ())
         recipe = self._recipe(self.preset_pairs or len(data))
         run = {"arch": self.name, "languages": list(self.steps), "tokenized": self.tokenized}
         run |= {"seed": self.seed, **recipe.to_dict()}
@@ -86,16 +93,16 @@ class Run:
         if self.team.rank == 0:  # before the slow work; the job checks again under its lock
             record.check_folder(self.folder, run, resume=self.resume, force=self.force)
         validation = self._validation(valid)
-        plans = self._plans(data, data.protected + valid.protected)
+        data = without_held_out(data, valid, languages)
+        captions = captions and without_held_out(captions, valid, languages[:1])
+        plans = self._plans(data, data.protected + valid.protected, recipe)
 
         logger.info("Settings:\n%s", recipe)
         model, pairs = self._build(data, captions, plans, recipe)
-        for side in model.sides:
-            lines, name = validation.texts[side.lang], f"{valid.name}.{side.lang}"
-            list(side.encode_lines(lines, name, token_limit(recipe.model)))
+        validation.check(model)
         facts: dict[str, Any] = {
             "pairs": len(pairs),
-            "dropped_pairs": len(data) + len(captions or ()) - len(pairs),
+            "dropped_pairs": given - len(pairs),
             "parameters": sum(p.numel() for p in model.network.parameters()),
         }
         if self.origin:
@@ -146,7 +153,9 @@ class Run:
                 f"{self.folder} is both --init and the output. Write to another folder."
             )
         if any(key.endswith(BPE_SETTINGS) for key, _ in flatten(self.settings or {})):
-            raise InputError("--init brings its own segmenters, so it takes no merges.")
+            raise InputError(
+                "--init brings its own segmenters, so it takes no merges, joint_bpe or lossless."
+            )
         check_same("tokenized", model.tokenized, self.tokenized)
         origin = Origin(model, self.network_class, list(self.steps), *options)
         if self.store is not None:
@@ -167,14 +176,16 @@ class Run:
             import_extra("torch.utils.tensorboard", "tensorboard")
         return recipe
 
-    def _plans(self, data: Corpus, protected: tuple[str, ...]) -> list[SidePlan]:
+    def _plans(self, data: Corpus, protected: tuple[str, ...], recipe: Recipe) -> list[SidePlan]:
         if self.origin:
             return self.origin.plans(self.steps, data, protected)
         plans = []
         for position, (lang, steps) in enumerate(self.steps.items()):
             if steps is None:
                 source = self.network_class.reads_text and position == 0
-                steps = default_steps(lang, tokenized=self.tokenized, source=source)
+                steps = default_steps(
+                    lang, tokenized=self.tokenized, lossless=recipe.text.lossless, source=source
+                )
             plans.append(SidePlan.of(lang, steps, protected))
         return plans
 
@@ -186,7 +197,14 @@ class Run:
         limit = token_limit(recipe.model) // (1 if cls.reads_text else len(plans))
         text = recipe.text.model_copy(update={"max_length": min(recipe.text.max_length, limit)})
         sides, texts, image_ids = prepare(
-            data, plans, text, store, self.workers, captions=captions, all_images=cls.uses_images
+            data,
+            plans,
+            text,
+            store,
+            self.workers,
+            tokenized=self.tokenized,
+            captions=captions,
+            all_images=cls.uses_images,
         )
         longest = max(int(text.lengths.max()) for text in texts)
         if cls.reads_text:
@@ -198,6 +216,7 @@ class Run:
         examples = Examples(sources, targets, image_ids, store)
 
         vocabularies = len(sides[0].vocabulary), len(sides[-1].vocabulary)
+        boxes = None if store is None else has_boxes(store.batch(sampled_ids(examples)[:32]))
         visual = () if store is None else (store.info.dim, len(store.info.labels))
         sizes = Sizes(*vocabularies, text.joint_vocabulary, *visual)
         with seeded(CPU, self.seed, 0):
@@ -213,6 +232,7 @@ class Run:
             sides=tuple(sides),
             tokenized=self.tokenized,
             provenance=None if store is None else store.info.provenance,
+            boxes=boxes,
             store=store,
         )
         training = recipe.training

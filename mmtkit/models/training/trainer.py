@@ -19,6 +19,7 @@ from mmtkit.core.errors import Interrupted, MmtkitError
 from mmtkit.core.progress import progress_bar
 from mmtkit.core.team import ALONE, Team
 from mmtkit.models.allocator import keep_freed_memory
+from mmtkit.models.manifest import CHECKPOINT
 from mmtkit.models.networks import Trainable
 from mmtkit.models.tensors import read_tensors, write_tensors
 from mmtkit.models.training.averaging import WeightAverage
@@ -31,7 +32,6 @@ from mmtkit.models.training.signals import deferred_signals
 
 logger = logging.getLogger(__name__)
 
-CHECKPOINT = "checkpoint.safetensors"
 LOG_EVERY = 20
 
 
@@ -133,7 +133,8 @@ class Trainer:
                 if stop:
                     raise Interrupted(
                         f"Stopped after step {progress.step}, and saved a checkpoint in "
-                        f"{self.folder}. To go on, run it again (mmtkit models: with --resume).",
+                        f"{self.folder}. To go on, run it again (mmtkit models: with --resume, "
+                        "and without --force).",
                         stop,
                     )
                 bar.show(progress.step, round(progress.step / self._share_done()), self._note)

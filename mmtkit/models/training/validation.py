@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.protocols import FeatureStore, Score
+from mmtkit.core.sequences import chunks
+from mmtkit.models.batches import read_images
+from mmtkit.models.inference.bound import token_limit
 from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.translator import Model
 from mmtkit.models.training.data import ParallelData
@@ -27,6 +30,17 @@ class ValidationSet(ABC):
         if store is not None:
             self.image_ids = list(corpus.image_ids(store, corpus.filled_rows(languages[:1])))
 
+    def check(self, model: Any) -> None:
+        """Try what could fail, before the first step."""
+        limit = token_limit(model.network.settings)
+        if not model.network.reads_text:
+            limit //= len(model.sides)
+        for side in model.sides:
+            list(side.encode_lines(self.texts[side.lang], f"{self.name}.{side.lang}", limit))
+        ids = list(filter(None, self.image_ids or ()))
+        for some in chunks(ids, 32):
+            read_images(model.store, some, model.needs_boxes)
+
     @abstractmethod
     def __call__(self, model: Any) -> Validation: ...
 
@@ -41,6 +55,11 @@ class GeneratedSet(ValidationSet):
 
     @abstractmethod
     def bleu(self, model: Any) -> Score: ...
+
+    def check(self, model: Model | CaptionModel) -> None:
+        super().check(model)
+        for side in model.sides[1:] if model.network.reads_text else model.sides:
+            model.bleu(side)  # its tokeniser may be an extra
 
     def __call__(self, model: Model | CaptionModel) -> Validation:
         """Greedy BLEU ranks the weights, and the loss breaks ties."""
@@ -60,7 +79,7 @@ class TranslationSet(GeneratedSet):
 
     def bleu(self, model: Model) -> Score:
         # Early models run on to the length limit, which is not worth a warning each time.
-        best = model.nbest(self.texts[model.src], self.image_ids)
+        best = model.nbest(self.texts[model.src], self.image_ids, warn=False)
         return model.bleu().corpus([found[0].text for found in best], self.texts[model.tgt])
 
 

@@ -1,0 +1,154 @@
+"""`model.json`, and the files beside it that turn text into ids. Each must fit the others."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from mmtkit.core.errors import InputError, blamed_on
+from mmtkit.core.images import Provenance
+from mmtkit.core.languages import same_language
+from mmtkit.core.manifests import digest, read_manifest, write_json
+from mmtkit.core.outputs import StrPath, remove
+from mmtkit.core.results import ResultFolder
+from mmtkit.core.settings import Settings
+from mmtkit.models import format_1
+from mmtkit.models.side import Side
+from mmtkit.models.vocabulary import Vocabulary
+from mmtkit.tokenize import Pipeline
+
+FORMAT_VERSION = 2
+MANIFEST = "model.json"
+WEIGHTS = "model.safetensors"
+RECORD = "training.json"
+CHECKPOINT = "checkpoint.safetensors"
+LOG = "log.jsonl"
+TENSORBOARD = "tensorboard"
+SIDES = ("source", "target", "second_target")  # a captioner has no source
+MODEL_FILES = (
+    MANIFEST,
+    WEIGHTS,
+    *(f"{side}.{part}" for side in SIDES for part in ("vocabulary.json", "segmenter")),
+)
+RUN_FILES = (*MODEL_FILES, CHECKPOINT, LOG, TENSORBOARD, RECORD)
+
+Size = Annotated[int, Field(ge=0, le=10**7)]
+
+
+class SavedSizes(Settings):
+    source_vocabulary: Size
+    target_vocabulary: Size
+    joint_vocabulary: bool
+    image_dim: Size
+    region_labels: Size = 0
+
+
+class Manifest(Settings):
+    format_version: int
+    arch: str
+    source: str | None = None
+    target: str
+    second_target: str | None = None
+    tokenized: bool
+    settings: dict[str, Any]
+    sizes: SavedSizes
+    features: Provenance | None
+    boxes: bool | None  # whether its training features had any
+    search: dict[str, Any] | None = None  # a pre-trained encoder has none
+    length_slack: Size | None = None
+    characters: dict[str, str]  # by side
+    checksums: dict[str, str]  # of each file's meaning, by its name
+
+    @property
+    def languages(self) -> dict[str, str]:
+        """By side."""
+        return {side: lang for side in SIDES if (lang := getattr(self, side))}
+
+    def checksum(self) -> str:
+        """Of what the weights depend on. The search may be edited."""
+        return digest([self.arch, list(self.languages), self.settings, self.sizes.model_dump()])
+
+
+def open_manifest(folder: StrPath) -> Manifest:
+    ResultFolder(Path(folder), RUN_FILES).recover()
+    path = Path(folder) / MANIFEST
+    values = read_manifest(path, "model", FORMAT_VERSION)
+    old = values["format_version"] == 1
+    with blamed_on(f"{path} is damaged"):
+        manifest = Manifest.parse(format_1.LACKING | values if old else values)
+    if old:
+        format_1.check_settings(manifest.settings, path, path.with_name(RECORD))
+        return manifest.model_copy(update={"boxes": format_1.had_boxes(manifest.features)})
+    if manifest.checksums.get(MANIFEST) != manifest.checksum():
+        raise InputError(
+            f"{path} is damaged: its architecture, settings or sizes are not those of its "
+            "training. Copy it again."
+        )
+    return manifest
+
+
+def open_sides(folder: StrPath, manifest: Manifest, user_modules: Collection[str]) -> list[Side]:
+    folder, sides = Path(folder), {}
+    for name, lang in manifest.languages.items():
+        segmenter = Pipeline.load(folder / f"{name}.segmenter", user_modules=user_modules)
+        vocabulary = Vocabulary.load(path := folder / f"{name}.vocabulary.json")
+        sizes = manifest.sizes
+        size = sizes.source_vocabulary if name == "source" else sizes.target_vocabulary
+        if len(vocabulary) != size:
+            raise InputError(
+                f"{path} gives {len(vocabulary):,} token ids, and {folder / MANIFEST} has "
+                f"{size:,}. Copy the whole folder again."
+            )
+        characters = frozenset(manifest.characters.get(name, ""))
+        sides[name] = Side(lang, segmenter, vocabulary, characters, manifest.tokenized)
+    if manifest.format_version == 1:
+        return format_1.migrate_sides(sides, manifest.sizes.joint_vocabulary, folder / RECORD)
+    for name, checksum in _checksums(sides).items():
+        if manifest.checksums.get(name) != checksum:
+            raise InputError(
+                f"{folder / name} is not what the model was trained with: it was cut short or "
+                "changed. Copy the whole folder again."
+            )
+    return list(sides.values())
+
+
+def load_segmenter(folder: StrPath, lang: str, *, user_modules: Collection[str] = ()) -> Side:
+    """The Segmenter that splits and joins text in `lang` as a saved model does."""
+    sides = open_sides(folder, open_manifest(folder), user_modules)
+    exact = [side for side in sides if side.lang == lang]
+    found = exact or [side for side in sides if same_language(side.lang, lang)]
+    if len(found) != 1:
+        known = " or ".join(side.lang for side in sides)
+        raise InputError(f"{folder} has no one language {lang!r}. Choose {known}.")
+    return found[0]
+
+
+def write_description(
+    folder: Path, names: Sequence[str], sides: Sequence[Side], **values: Any
+) -> None:
+    """Write each side's files under its name, and then the manifest with the other `values`."""
+    named = dict(zip(names, sides, strict=False))
+    for name, side in named.items():
+        side.vocabulary.save(folder / f"{name}.vocabulary.json")
+        remove(folder / f"{name}.segmenter")
+        side.segmenter.save(folder / f"{name}.segmenter")
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        **{name: side.lang for name, side in named.items()},
+        **values,
+        characters={name: "".join(sorted(side.characters)) for name, side in named.items()},
+        checksums={},
+    )
+    checksums = {MANIFEST: manifest.checksum(), **_checksums(named)}
+    content = manifest.model_dump(mode="json", exclude_unset=True)
+    write_json(folder / MANIFEST, content | {"checksums": checksums})
+
+
+def _checksums(sides: Mapping[str, Side]) -> dict[str, str]:
+    found = {}
+    for name, side in sides.items():
+        found[f"{name}.vocabulary.json"] = digest(side.vocabulary.tokens)
+        for file, checksum in side.segmenter.checksums().items():
+            found[f"{name}.segmenter/{file}"] = checksum
+    return found
