@@ -2,13 +2,14 @@
 
 import resource
 import shutil
+import subprocess
 from contextlib import contextmanager
 
 import pytest
 
 from benchmarks import kills
 from mmtkit.core.outputs import claim_folder, claim_name
-from tests.support import refusal, run, write
+from tests.support import command, refusal, run, write
 
 WORK = ["training", "extraction", "augmentation"]
 
@@ -70,6 +71,31 @@ def test_a_full_disk_is_named_and_the_rerun_ends_well(jobs, tmp_path, name):
     assert not list(out.rglob("*.partial"))
     run(*job(out))
     assert kills.result(out) == expected
+
+
+@pytest.mark.parametrize("name", ["extraction", "import"])
+def test_a_full_disk_keeps_the_store_that_was_to_be_replaced(jobs, tmp_path, name):
+    run(*jobs[name](tmp_path))
+    expected = kills.result(tmp_path)
+    with room_for(100_000):
+        assert "File too large" in refusal(*jobs[name](tmp_path), "--force")
+    assert kills.result(tmp_path).items() >= expected.items()
+    run(*jobs[name](tmp_path), "--force")
+    assert kills.result(tmp_path) == expected
+
+
+def test_a_forced_extraction_that_is_killed_keeps_the_old_store(jobs, tmp_path):
+    job = jobs["extraction"]
+    run(*job(tmp_path))
+    expected = kills.result(tmp_path)
+    process = subprocess.Popen(command(*job(tmp_path), "--force"))
+    while not any(tmp_path.glob("*/.replacement/unfinished.json")):
+        assert process.poll() is None
+    process.kill()
+    process.wait()
+    assert kills.result(tmp_path).items() >= expected.items()
+    run(*job(tmp_path), "--force")
+    assert kills.result(tmp_path) == expected
 
 
 @pytest.mark.parametrize("name", ["export", "segmenting", "mixing"])

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import islice, repeat
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mmtkit.core.arguments import as_images, as_path
 from mmtkit.core.errors import InputError
-from mmtkit.core.images import ImageList, image_id, shared_folder
+from mmtkit.core.images import ImageList, find_id, image_id, shared_folder
 from mmtkit.core.lines import aligned_length, read_lines
 from mmtkit.core.outputs import StrPath, check_output, claim_name
 from mmtkit.core.prefixes import (
@@ -23,8 +25,10 @@ from mmtkit.core.prefixes import (
     noted,
     replace_files,
 )
-from mmtkit.core.sequences import check_lists
+from mmtkit.core.sequences import as_list, as_strings, check_lists
 from mmtkit.core.text import is_blank
+
+Known = Container[str] | StrPath  # a store or its path, a PictureFolder, or image names
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,8 @@ class Corpus:
     @classmethod
     def read(cls, prefix: StrPath, languages: Sequence[str] = ()) -> Corpus:
         """Open `PREFIX.LANG` for each language, and `PREFIX.images` where it exists."""
-        check_lists(languages=languages)
+        as_path("prefix", prefix)
+        languages = as_strings("languages", languages)
         files = {}
         for column in [*languages, IMAGES]:
             if found := corpus_files(prefix, [column]):
@@ -98,6 +103,8 @@ class Corpus:
     @classmethod
     def read_all(cls, prefixes: Iterable[StrPath], languages: Sequence[str] = ()) -> Corpus:
         """Several corpora as one."""
+        if not (prefixes := as_strings("prefixes", prefixes)):
+            raise InputError("prefixes must name at least one corpus.")
         first, *others = (cls.read(prefix, languages) for prefix in prefixes)
         return sum(others, first)
 
@@ -110,17 +117,22 @@ class Corpus:
         files: Iterable[StrPath] = (),
     ) -> Corpus:
         """Hold lists that are in memory, by language. `write` spares the `files` they are from."""
+        if not hasattr(texts, "keys"):  # a pandas table has them too
+            kind = type(texts).__name__
+            raise InputError(f"texts must map each language to its lines, and not be a {kind}.")
         columns = {**texts} if images is None else {**texts, IMAGES: images}
-        check_lists(**columns)
-        length = max(map(len, columns.values()), default=0)
-        lists = {name: list(lines) for name, lines in columns.items()}
-        part = _Part("corpus", lists, np.ones(length, dtype=bool), list(map(Path, files)))
-        return cls([part], list(texts), protected)
+        lists = {name: as_strings(name, lines) for name, lines in columns.items()}
+        check_lists(**lists)
+        length = max(map(len, lists.values()), default=0)
+        paths = list(map(Path, as_strings("files", files)))
+        part = _Part("corpus", lists, np.ones(length, dtype=bool), paths)
+        return cls([part], list(texts), as_strings("protected", protected))
 
     def write(
         self, prefix: StrPath, *, made_by: Mapping[str, Any] | None = None, force: bool = False
     ) -> None:
         """Write `PREFIX.LANG`, `PREFIX.images`, and `PREFIX.json` where there is more to say."""
+        as_path("prefix", prefix)
         folders = {
             folder
             for part in self._parts
@@ -168,12 +180,12 @@ class Corpus:
 
     def filled_rows(self, languages: Sequence[str]) -> NDArray[np.bool_]:
         """Which rows have text in each of the languages."""
-        rows = zip(*map(self.column, languages), strict=True)
+        rows = zip(*map(self.column, as_strings("languages", languages)), strict=True)
         return np.fromiter((not any(map(is_blank, row)) for row in rows), dtype=bool)
 
     def column(self, name: str) -> Iterator[str]:
         """Stream one language, or `images`."""
-        if name not in self.columns:
+        if not isinstance(name, str) or name not in self.columns:
             raise InputError(f"{self!r} has no {name!r} column.")
         return (line for part in self._parts for _, line in part.numbered(name))
 
@@ -186,12 +198,13 @@ class Corpus:
         return self[IMAGES] if self.has_images else None
 
     def image_ids(
-        self, known: Container[str], needed: Iterable[bool] | None = None, *, optional: bool = False
+        self, known: Known, needed: Iterable[bool] | None = None, *, optional: bool = False
     ) -> Iterator[str]:
         """Stream each row's id in a store. Rows that are not `needed` give a blank, unchecked.
 
         If images are `optional`, so do rows that name none.
         """
+        known = as_images("known", known)
         wanted = repeat(True) if needed is None else iter(needed)
         for part in self._parts:
             list_name = f"{part.name}.{IMAGES}"
@@ -206,38 +219,61 @@ class Corpus:
                 yield "" if skipped else names.find(name, line)
 
     def check_images(
-        self, known: Container[str], languages: Sequence[str], *, optional: bool = False
+        self, known: Known, languages: Sequence[str], *, optional: bool = False
     ) -> None:
         """Refuse a row that has text in each of the `languages`, and no image that is `known`."""
         for _ in self.image_ids(known, self.filled_rows(languages), optional=optional):
             pass
 
-    def ids_among(self, known: Container[str]) -> Iterator[str]:
-        """Like `image_ids`, with a blank and no error for an image that is not `known`."""
-        for part in self._parts:
-            names = part.image_list(known)
-            ids = (names.id_of(name) for _, name in part.numbered(IMAGES))
-            yield from (id_ if id_ in known else "" for id_ in ids)
+    def ids_among(self, known: Known) -> Iterator[str]:
+        """Like `image_ids`, with a blank and no error for an image that is not `known`.
 
-    def shares_images(self, other: Corpus) -> NDArray[np.bool_]:
-        """Which rows show an image of `other`. One list may have a folder that the other lacks."""
+        A plain set of ids says nothing of its folder, so there a list may have one that it lacks.
+        """
+        known = as_images("known", known)
+        for part in self._parts:
+            names = (name for _, name in part.numbered(IMAGES))
+            if isinstance(known, Set | Mapping):
+                listed = part.image_list(known)
+                ids = (listed.possible_id(name) for name in names)
+            else:
+                ids = (find_id(name, known) for name in names)
+            yield from (id_ or "" for id_ in ids)
+
+    def shares_images(self, other: Corpus, known: Known | None = None) -> NDArray[np.bool_]:
+        """Which rows show an image of `other`. `test/0.png` is never `train/0.png`.
+
+        Whether `photos/12.jpg` is `12.jpg` only the store `known` can tell. Without it, a whole
+        list may have a folder that the other lacks, so that no overlap is missed.
+        """
+        _check_corpus(other)
+        if known is not None:
+            known = as_images("known", known)
+            theirs = set(other._ids_or_names(known)) - {""}
+            return np.fromiter((id_ in theirs for id_ in self._ids_or_names(known)), dtype=bool)
         own = list(map(image_id, self.column(IMAGES)))
         shared = set(other.ids_among(set(own) - {""})) - {""}
         among = self.ids_among(set(map(image_id, other.column(IMAGES))) - {""})
         rows = zip(among, own, strict=True)
         return np.fromiter((bool(id_) or mine in shared for id_, mine in rows), dtype=bool)
 
-    def showing(self, ids: Container[str]) -> Corpus:
-        """The rows whose image is among `ids`."""
-        return self.subset(row for row, id_ in enumerate(self.ids_among(ids)) if id_)
+    def _ids_or_names(self, known: Container[str]) -> Iterator[str]:
+        return (find_id(name, known) or image_id(name) for name in self.column(IMAGES))
+
+    def showing(self, ids: Known, known: Known | None = None) -> Corpus:
+        """The rows whose image is among `ids`, which may be those of the store `known`."""
+        ids = as_images("ids", ids)
+        found = self.ids_among(ids if known is None else known)
+        return self.subset(row for row, id_ in enumerate(found) if id_ and id_ in ids)
 
     def select(self, languages: Sequence[str]) -> Corpus:
         """The same rows with only these languages."""
-        for language in languages:
+        for language in (languages := as_strings("languages", languages)):
             self.column(language)
         return Corpus(self._parts, languages, self.protected)
 
     def __add__(self, other: Corpus) -> Corpus:
+        _check_corpus(other)
         if set(self.languages) != set(other.languages):
             raise InputError(f"Cannot join {self!r} and {other!r}: their languages differ.")
         return Corpus(self._parts + other._parts, self.languages, self.protected + other.protected)
@@ -255,12 +291,17 @@ class Corpus:
             for part in self._parts
         ]
         languages = list(dict.fromkeys([*self.languages, name]))
-        return Corpus(parts, languages, [*self.protected, *protected])
+        return Corpus(parts, languages, [*self.protected, *as_strings("protected", protected)])
 
     def subset(self, rows: Iterable[int]) -> Corpus:
         """The given rows, counted from 0, each once and in corpus order."""
+        numbers = np.array(as_list("rows", rows))
+        if numbers.size and (numbers.dtype.kind not in "iu" or numbers.ndim != 1):
+            raise InputError("rows must be whole numbers. Of a mask, take numpy.flatnonzero(mask).")
+        if ((numbers >= len(self)) | (numbers < -len(self))).any():
+            raise InputError(f"rows must be from 0 to {len(self) - 1}, since {self!r} has no more.")
         chosen = np.zeros(len(self), dtype=bool)
-        chosen[np.fromiter(rows, dtype=np.int64)] = True
+        chosen[numbers.astype(np.int64)] = True
         parts = []
         for part in self._parts:
             keep, size = part.keep.copy(), int(part.keep.sum())
@@ -270,8 +311,8 @@ class Corpus:
 
     def split_by_image(self, share: float, *, seed: int = 1) -> tuple[Corpus, Corpus]:
         """The rows of a random `share` of the images, and the rest. No image is in both."""
-        if not 0 <= share <= 1:
-            raise InputError(f"The share must be between 0 and 1, not {share}.")
+        if not (isinstance(share, Real) and 0 <= float(share) <= 1):
+            raise InputError(f"The share must be between 0 and 1, not {share!r}.")
         numbers: dict[str, int] = {}
         ids = map(image_id, self.column(IMAGES))
         rows = np.fromiter((numbers.setdefault(id_, len(numbers)) for id_ in ids), dtype=np.int64)
@@ -280,3 +321,8 @@ class Corpus:
         ranks = np.random.default_rng(seed).permutation(len(numbers))
         first = ranks[rows] < round(share * len(numbers))
         return self.subset(np.flatnonzero(first)), self.subset(np.flatnonzero(~first))
+
+
+def _check_corpus(other: object) -> None:
+    if not isinstance(other, Corpus):
+        raise InputError(f"other must be a Corpus, and not this {type(other).__name__}.")

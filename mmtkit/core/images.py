@@ -2,27 +2,52 @@
 
 import posixpath
 import re
+import shlex
 import unicodedata
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmtkit.core.errors import InputError
 
-IMAGE_EXTENSIONS = ("jpg", "jpeg", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp", "ppm", "pgm")
-
+# Pillow opens these only with a plug-in, or from some version on.
+PLUGIN_EXTENSIONS = ("avif", "heic", "heif", "hif", "jxl")
+# Pillow's bw, fit, rgb and rgba are left out, since `12.bw.jpg` is not `12.jpg`.
+_EXTENSIONS = (
+    "apng avifs blp bmp cur dcx dds dib emf eps fits flc fli ftc ftu gbr gif icb icns ico iim im "
+    "j2c j2k jfif jp2 jpc jpe jpeg jpf jpg jpx mpo msp pbm pcd pcx pfm pgm png pnm ppm ps psd pxr "
+    "qoi ras sgi tga tif tiff vda vst webp wmf xbm xpm"
+)
 # VTLM's lists name each image's pickle.
-_SUFFIX = re.compile(rf"(?:\.(?:{'|'.join(IMAGE_EXTENSIONS)}|pkl)|#\d+)$", re.IGNORECASE)
+_ENDINGS = "|".join([*_EXTENSIONS.split(), *PLUGIN_EXTENSIONS, "pkl"])
+_SUFFIX = re.compile(rf"(?:\.(?:{_ENDINGS})|#\d+)$", re.IGNORECASE)
+
+
+def normal_path(name: str) -> str:
+    """One spelling of a path: composed accents, forward slashes, and no `./` or last slash."""
+    name = unicodedata.normalize("NFC", name.strip()).replace("\\", "/")
+    return posixpath.normpath(name) if name else ""
+
+
+def shortenings(name: str) -> Iterator[str]:
+    """A name, and what is left as each suffix comes off: `12.jpg#3`, `12.jpg` and `12`."""
+    yield (name := normal_path(name))
+    while suffix := _SUFFIX.search(name):
+        yield (name := name[: suffix.start()].rstrip())
 
 
 def image_id(name: str) -> str:
     """The id behind a file name or list entry: `12` for `12.jpg#3`, and for `12` itself."""
-    name = unicodedata.normalize("NFC", name.strip()).replace("\\", "/")
-    while suffix := _SUFFIX.search(name):
-        name = name[: suffix.start()].rstrip()
-    return posixpath.normpath(name) if name else ""
+    *_, shortest = shortenings(name)
+    return shortest
+
+
+def folder_cuts(path: str) -> list[int]:
+    """Where a path can be cut so that whole folders come off its front."""
+    return [0, *(slash.end() for slash in re.finditer("/", path))]
 
 
 def shared_folder(names: Iterable[str]) -> str:
@@ -35,13 +60,36 @@ def shared_folder(names: Iterable[str]) -> str:
     return shared or ""
 
 
+def find_id(name: str, known: Container[str]) -> str | None:
+    """The id under which `known` has the image `name`, if it has it.
+
+    Leading folders come off only through a method `id_of`, such as our stores and PictureFolder
+    have: they know the folder that they were made from.
+    """
+    if hasattr(known, "id_of"):
+        return known.id_of(name)
+    id_ = image_id(name)
+    return id_ if id_ in known else None
+
+
+def no_such_image(name: str, known: Container[str], remedy: str) -> str:
+    """The message for a missing image. Where only its folder is in the way, it says so."""
+    id_, missing = image_id(name), f"no image {name.strip()!r} in {known}."
+    for cut in folder_cuts(id_)[1:]:
+        if id_[cut:] in known:
+            folder = id_[:cut]
+            return (
+                f"{missing} Its {id_[cut:]!r} may be another picture. If {folder} is the folder "
+                "that it was made from, take that off the names or, for a store, record it: "
+                f"mmtkit features add-folder STORE {shlex.quote(folder)}"
+            )
+    return f"{missing} {remedy}"
+
+
 class ImageList:
     """A list of image names, matched to the ids that a store or folder has.
 
-    Leading folders that the whole list shares, and `known` lacks, are dropped. A list that was
-    joined from several has the shared `folders` of each. `names` is read more than once.
-
-    A store that knows its images' folder `keeps_folders`: test/1 is then never taken for train/1.
+    A list that was joined from several has the shared `folders` of each.
     """
 
     def __init__(
@@ -53,36 +101,41 @@ class ImageList:
     ) -> None:
         if isinstance(known, str):
             raise InputError(f"Look for images in a store or a PictureFolder, not in {known!r}.")
-        self._known, self._list_name = known, list_name
-
-        def fits(folder: str, cut: int) -> bool:
-            return any(
-                id_.startswith(folder) and id_[cut:] in known for id_ in map(image_id, names)
-            )
-
-        self._cuts = {}
-        for folder in sorted(folders, key=len, reverse=True) or [shared_folder(names)]:
-            cuts = [0, *(slash.end() for slash in re.finditer("/", folder))]
-            cuts = cuts[:-1] if getattr(known, "keeps_folders", False) else cuts
-            self._cuts[folder] = next((cut for cut in cuts if fits(folder, cut)), 0)
-
-    def id_of(self, name: str) -> str:
-        id_ = image_id(name)
-        return id_[next((cut for f, cut in self._cuts.items() if id_.startswith(f)), 0) :]
+        self._names, self._known, self._list_name = names, known, list_name
+        self._folders = sorted(folders, key=len, reverse=True)
 
     def find(self, name: str, line: int) -> str:
         """The id for the entry `name`, or an error that names its line."""
-        found = self.id_of(name)
-        if not found:
-            raise InputError(f"{self._list_name}:{line}: this line names no image, and needs one.")
-        if "\r" in found:
-            raise InputError(f"{self._list_name}:{line}: it has CR where LF must end a line.")
-        if found not in self._known:
-            raise InputError(
-                f"{self._list_name}:{line}: no image {name.strip()!r} in {self._known}. "
-                "Correct the line, or add the picture."
-            )
-        return found
+        if not name.strip():
+            problem = "this line names no image, and needs one."
+        elif "\r" in name.strip():
+            problem = "it has CR where LF must end a line."
+        elif found := find_id(name, self._known):
+            return found
+        else:
+            problem = no_such_image(name, self._known, "Correct the line, or add the picture.")
+        raise InputError(f"{self._list_name}:{line}: {problem}")
+
+    def possible_id(self, name: str) -> str | None:
+        """The id that `name` may be, where `known` is another list's ids and so has no folder.
+
+        Leading folders that this whole list shares, and `known` lacks, are dropped. That serves to
+        keep two lists apart, and never to fetch a picture. It reads the names more than once.
+        """
+        id_ = image_id(name)
+        cut = next((cut for folder, cut in self._cuts.items() if id_.startswith(folder)), 0)
+        return id_[cut:] if id_[cut:] in self._known else None
+
+    @cached_property
+    def _cuts(self) -> dict[str, int]:
+        def fits(folder: str, cut: int) -> bool:
+            ids = map(image_id, self._names)
+            return any(id_.startswith(folder) and id_[cut:] in self._known for id_ in ids)
+
+        return {
+            folder: next((cut for cut in folder_cuts(folder) if fits(folder, cut)), 0)
+            for folder in self._folders or [shared_folder(self._names)]
+        }
 
 
 @dataclass(frozen=True)
@@ -100,7 +153,7 @@ class Thumbnail:
     """A small copy of a picture, to show."""
 
     jpeg: bytes
-    # The square that an extractor saw, and that boxes refer to: x1, y1, x2, y2 as shares of the
+    # The frame that an extractor saw, and that boxes refer to: x1, y1, x2, y2 as shares of the
     # picture. It lies inside a cropped picture, and reaches beyond a padded one.
     window: tuple[float, float, float, float] = (0, 0, 1, 1)
 

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mmtkit.core.corpus import IMAGES, Corpus
+from mmtkit.core.arguments import as_images, as_path
+from mmtkit.core.corpus import IMAGES, Corpus, Known
 from mmtkit.core.errors import InputError
-from mmtkit.core.images import image_id
+from mmtkit.core.images import find_id, image_id, no_such_image
 from mmtkit.core.lines import read_lines
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.prefixes import corpus_files, languages_of
 from mmtkit.core.progress import track
-from mmtkit.core.sequences import check_lists
+from mmtkit.core.sequences import as_strings
 from mmtkit.core.text import compose
 from mmtkit.datasets import alignment
 
@@ -64,16 +65,17 @@ def check_corpus(
     prefix: StrPath,
     languages: Sequence[str] = (),
     *,
-    features: Container[str] | None = None,
+    features: Known | None = None,
     against: Sequence[StrPath] = (),
 ) -> Checkup:
     """Check the `languages`, by default all that the prefix has, and the image list.
 
     `features` is a store to look for each image in. `against` are other splits, to find overlap.
     """
-    check_lists(languages=languages)
-    check_lists(against=against)
-    languages = list(languages or languages_of(prefix))
+    as_path("prefix", prefix)
+    against = as_strings("against", against)
+    languages = as_strings("languages", languages) or languages_of(prefix)
+    features = None if features is None else as_images("features", features)
     columns = _read(prefix, languages)
     rows = max(column.filled for column in columns.values())
     found = Checkup({name: column.figures(rows) for name, column in columns.items()}, rows)
@@ -102,7 +104,7 @@ def check_corpus(
             found, columns[first], columns[second]
         )
     for other in against:
-        _overlap(found, prefix, columns, other)
+        _overlap(found, prefix, columns, other, features)
     return found
 
 
@@ -130,13 +132,14 @@ def _find_images(
     if not corpus.has_images:
         found.faults.append(f"There is no {corpus.name}.{IMAGES} to look for images by.")
         return
-    absent = np.fromiter((not id_ for id_ in corpus.ids_among(images)), dtype=bool)
+    absent = np.fromiter((not find_id(name, images) for name in corpus.column(IMAGES)), dtype=bool)
     missing = np.flatnonzero(absent & np.all([side > 0 for side in lengths], 0))
     found.missing_images = len(missing)
     if len(missing):
         (name,) = corpus.subset(missing[:1])[IMAGES]
+        problem = no_such_image(name, images, "Correct the line, or add the picture.")
         found.faults.append(
-            f"{corpus.name}.{IMAGES}:{missing[0] + 1}: no image {name.strip()!r} in {images}. "
+            f"{corpus.name}.{IMAGES}:{missing[0] + 1}: {problem}\n"
             f"Lines without their image: {len(missing):,}."
         )
 
@@ -157,7 +160,13 @@ def _align(found: Checkup, first: _Column, second: _Column) -> float | None:
     return correlation
 
 
-def _overlap(found: Checkup, prefix: StrPath, columns: dict[str, _Column], other: StrPath) -> None:
+def _overlap(
+    found: Checkup,
+    prefix: StrPath,
+    columns: dict[str, _Column],
+    other: StrPath,
+    features: Container[str] | None,
+) -> None:
     languages = [name for name in columns if name != IMAGES and corpus_files(other, [name])]
     theirs = _read(other, languages)
     shared = {
@@ -165,7 +174,7 @@ def _overlap(found: Checkup, prefix: StrPath, columns: dict[str, _Column], other
         for name in languages
     }
     if IMAGES in columns and IMAGES in theirs:
-        shared[IMAGES] = Corpus.read(prefix).shares_images(Corpus.read(other))
+        shared[IMAGES] = Corpus.read(prefix).shares_images(Corpus.read(other), features)
     if not shared:
         raise InputError(f"{prefix} and {other} have no column in common to compare.")
     found.overlap[str(other)] = {name: int(rows.sum()) for name, rows in shared.items()}

@@ -28,9 +28,6 @@ from mmtkit.datasets.scenes import SPLITS
 caption_options = option_group(
     click.option("--image-dir", metavar="DIR", help="The pictures; or else give --features."),
     features_option,
-    click.option(
-        "--lang", metavar="LANG", default="en", show_default=True, help="Of the captions."
-    ),
     out_option("PREFIX"),
     force_option,
     json_option,
@@ -97,6 +94,9 @@ def entities(as_json: bool, **options: Any) -> None:
 @click.option(
     "--names", default="{name}", show_default=True, help=f"The pictures' names. {NAME_FIELDS}."
 )
+@click.option(
+    "--lang", metavar="LANG", help="Of the captions. Default: en, and for VTLM's table en,de."
+)
 @caption_options
 def conceptual(**options: Any) -> None:
     """Make a corpus of a table of captions and URLs, for the pictures that you could download.
@@ -112,6 +112,7 @@ def conceptual(**options: Any) -> None:
 @click.option(
     "--names", default="{name}", show_default=True, help=f"The pictures' names. {COCO_FIELDS}."
 )
+@click.option("--lang", metavar="LANG", default="en", show_default=True, help="Of the captions.")
 @click.option("--skip-missing", is_flag=True, help="Drop the captions whose picture is not there.")
 @caption_options
 def coco(**options: Any) -> None:
@@ -137,7 +138,8 @@ def _write_captions(
         raise click.UsageError("Give either --image-dir or --features.")
     pictures = features.PictureFolder(image_dir) if image_dir else features.open_store(*stores)
     corpus = read(path, pictures, **options)
-    corpus.write(out, made_by={"converted": path, **options}, force=force)
+    made_by = {"converted": path, **options, "lang": ",".join(corpus.languages)}
+    corpus.write(out, made_by=made_by, force=force)
     _list({out: Corpus.read(out, corpus.languages)}, as_json)
 
 
@@ -187,7 +189,8 @@ def _describe(found: datasets.Checkup) -> str:
                 "{min} to {max} {unit}, mean {mean:.1f}".format(unit=unit, **figures[unit])
             )
         lines.append(f"  {name}: {'; '.join(parts)}")
-    lines += ["Every image is there."] * (found.missing_images == 0)
+    if found.missing_images == 0:
+        lines.append("Every image is there.")
     lines += [f"No overlap with {k}." for k, v in found.overlap.items() if not any(v.values())]
     return "\n".join(lines + found.warnings)
 

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 import Levenshtein
 
+from mmtkit.core.arguments import as_path
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.images import image_id
@@ -41,10 +42,13 @@ def convert_entities(
     `first` and `first-two`, and otherwise Multi30k's.
     """
     if captions not in get_args(Captions):
-        raise unknown_name("captions", captions, get_args(Captions))
-    if Path(out).resolve() == Path(multi30k).resolve():
+        raise unknown_name("captions", str(captions), get_args(Captions))
+    if as_path("out", out).resolve() == as_path("multi30k", multi30k).resolve():
         raise InputError(f"{out} holds Multi30k, which this reads. Write to another folder.")
-    folders = _sentence_folder(Path(english)), _sentence_folder(Path(japanese))
+    folders = (
+        _sentence_folder(as_path("english", english)),
+        _sentence_folder(as_path("japanese", japanese)),
+    )
     one: Captions = "first" if captions.startswith("first") else "multi30k"
     corpora = {
         split: _convert(Path(multi30k, split), *folders, captions if split == "train" else one)

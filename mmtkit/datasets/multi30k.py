@@ -6,11 +6,13 @@ from pathlib import Path
 import pooch
 import requests
 
+from mmtkit.core.arguments import as_path
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError, MmtkitError, unknown_name
 from mmtkit.core.lines import read_aligned
 from mmtkit.core.outputs import StrPath, claim_folder
 from mmtkit.core.progress import track
+from mmtkit.core.sequences import as_strings
 from mmtkit.datasets.writing import write_corpora
 
 COMMIT = "a3d2e0d26b56f3846f66a952536ffed4e401d05a"
@@ -50,12 +52,13 @@ def download_multi30k(
 
     The files as published stay in `out/upstream`, so the same call again fetches only the rest.
     """
+    corpora, languages = as_strings("corpora", corpora), as_strings("languages", languages)
     for kind, given, known in [("corpus", corpora, CORPORA), ("language", languages, LANGUAGES)]:
         if strays := set(given) - set(known):
             raise unknown_name(kind, min(strays), known)
-    if not url.startswith(("http://", "https://")):
+    if not str(url).startswith(("http://", "https://")):
         raise InputError(f"The URL {url!r} must start with https:// or http://.")
-    folder = Path(out)
+    folder = as_path("out", out)
     server = pooch.create(folder / "upstream", url.rstrip("/") + "/", retry_if_failed=1)
     server.load_registry(REGISTRY)
     plan = dict(_plan(corpora or CORPORA, languages or LANGUAGES, server.registry))

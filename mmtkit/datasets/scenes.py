@@ -9,7 +9,9 @@ from random import Random
 
 from PIL import Image, ImageDraw
 
+from mmtkit.core.arguments import as_path
 from mmtkit.core.corpus import Corpus
+from mmtkit.core.errors import InputError
 from mmtkit.core.outputs import StrPath, already_exists, atomic_path, claim_folder
 
 SIZE = 96
@@ -38,7 +40,9 @@ def make_scenes(
     out: StrPath, splits: Mapping[str, int] = SPLITS, *, seed: int = 1
 ) -> dict[str, Corpus]:
     """Draw pictures into `out/images`, and write a ja-en corpus `out/SPLIT` for each split."""
-    folder, rng = Path(out), Random(seed)
+    if not isinstance(splits, Mapping):
+        raise InputError('splits must map each name to its size, such as {"train": 500}.')
+    folder, rng = as_path("out", out), Random(seed)
     with claim_folder(folder):
         if (folder / "images").exists() or any(any(folder.glob(f"{split}.*")) for split in splits):
             raise already_exists(folder, forcible=False)

@@ -3,20 +3,23 @@
 from mmtkit.features.exporting import export_features
 from mmtkit.features.extraction import extract
 from mmtkit.features.extractors import Extractor
+from mmtkit.features.framing import Framing
 from mmtkit.features.importing import import_features
 from mmtkit.features.joining import JoinedStore, open_optional, open_store
 from mmtkit.features.pictures import PictureFolder
 from mmtkit.features.store import Store
 from mmtkit.features.thumbnails import Thumbnails
-from mmtkit.features.writer import StoreWriter, write_store
+from mmtkit.features.writer import StoreWriter, add_folder, write_store
 
 __all__ = [
     "Extractor",
+    "Framing",
     "JoinedStore",
     "PictureFolder",
     "Store",
     "StoreWriter",
     "Thumbnails",
+    "add_folder",
     "export_features",
     "extract",
     "import_features",

@@ -26,8 +26,8 @@ from mmtkit.features.extraction import DEFAULT_BATCH_SIZE
 from mmtkit.features.extractors import EXTRACTORS
 from mmtkit.features.formats import FORMATS
 from mmtkit.features.formats.source import BoxOrder, Layout
-from mmtkit.features.pictures import Fit
-from mmtkit.features.store import is_store
+from mmtkit.features.framing import Fit
+from mmtkit.features.manifest import is_store
 
 
 @click.group(cls=Group)
@@ -84,11 +84,18 @@ def extract(as_json: bool, **options: Any) -> None:
 )
 @click.option("--name", metavar="EXTRACTOR", help="What made them. Default: a kind of their own.")
 @click.option("--layout", type=click.Choice(get_args(Layout)), help="The axes of an array's row.")
-@click.option("--rows", multiple=True, metavar="FILE", help="Each listed image's row, from 1.")
+@click.option("--rows", multiple=True, metavar="FILE", help="Each listed image's row.")
+@click.option(
+    "--rows-from",
+    type=click.IntRange(0, 1),
+    help="The number of the first row, where --rows does not show it.",
+)
 @click.option("--dataset", help="The array in an HDF5 file. Default: local_feats.")
 @click.option("--boxes", type=click.Choice(get_args(BoxOrder)), help="The order of their numbers.")
+@click.option("--box-array", metavar="FILE.npy", help="The boxes of npy, as export writes them.")
+@click.option("--padding-array", metavar="FILE.npy", help="The padding of npy, likewise.")
 @click.option("--image-dir", metavar="DIR", help="The pictures, for boxes that are in pixels.")
-@click.option("--labels", metavar="FILE", help="The names of vtlm's classes, one a line.")
+@click.option("--labels", metavar="FILE", help="The names of vtlm's classes: text or JSON.")
 @force_option
 @json_option
 def import_(as_json: bool, **options: Any) -> None:
@@ -137,6 +144,18 @@ def info(stores: Sequence[str], as_json: bool) -> None:
     _report(features.open_store(*stores), as_json)
 
 
+@main.command("add-folder")
+@click.argument("store")
+@click.argument("folder")
+def add_folder(store: str, folder: str) -> None:
+    """Record the folder that a store was made from, so that lists may have it in their names.
+
+    \b
+    mmtkit features add-folder store data/flickr30k-images
+    """
+    features.add_folder(store, folder)
+
+
 def _report(store: FeatureStore, as_json: bool) -> None:
     facts = asdict(store.info)
     facts |= facts.pop("provenance")
@@ -144,6 +163,7 @@ def _report(store: FeatureStore, as_json: bool) -> None:
         click.echo(to_json(facts))
         return
     facts |= facts.pop("preprocessing") | {"labels": len(store.info.labels)}
+    facts["boxes"] = "yes" if store.info.boxes else "no"
     for name, value in facts.items():
         if value:
             click.echo(f"{name}: {value}")

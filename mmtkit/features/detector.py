@@ -12,7 +12,7 @@ from mmtkit.core.hardware import Precision
 from mmtkit.core.images import ImageBatch
 from mmtkit.core.plugins import import_extra
 from mmtkit.features.encoders import PretrainedNetwork, downloading, fold_batch_norms
-from mmtkit.features.pictures import Framing
+from mmtkit.features.framing import Framing
 
 DETR = "facebook/detr-resnet-50"
 REGIONS = 36

@@ -1,9 +1,9 @@
 """Extractors that run a pretrained image encoder, from timm or transformers."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from mmtkit.core.errors import InputError, MmtkitError, unknown_name
 from mmtkit.core.hardware import Precision, choose_device, use_bfloat16
 from mmtkit.core.plugins import import_extra
-from mmtkit.features.pictures import Framing
+from mmtkit.features.framing import Framing
 
 RESNET50 = "resnet50.tv_in1k"  # torchvision's original weights, behind Multi30k's features
 SIGLIP = "google/siglip-base-patch16-224"
@@ -44,12 +44,14 @@ class PretrainedNetwork:
 
     @torch.inference_mode()
     def __call__(self, run: Callable[[Any, Tensor], T], pixels: NDArray[np.uint8]) -> T:
-        """What `run` makes of the module and the (batch, size, size, 3) pixels."""
+        """What `run` makes of the module and the (batch, height, width, 3) pixels."""
         images = torch.from_numpy(pixels).to(self.device) / 255
         images = (images - images.new_tensor(self.mean)) / images.new_tensor(self.std)
         try:
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
                 return run(self.module, images.permute(0, 3, 1, 2))  # stays channels last
+        except InputError:
+            raise
         except (AssertionError, ValueError) as error:  # how both libraries refuse a picture size
             raise InputError(f"The extractor cannot take these pictures: {error}") from error
 
@@ -105,14 +107,27 @@ def _timm(name: str, device: str, precision: Precision) -> Encoder:
     if model == RESNET50:
         fold_batch_norms(network)
     config = network.pretrained_cfg
-    framing = Framing(config["input_size"][-1], "crop", config["crop_pct"], config["interpolation"])
+    data = timm.data.resolve_model_data_config(network)
     return Encoder(
         name,
         f"timm/{config['architecture']}.{config['tag']}",
-        framing,
-        PretrainedNetwork(network, config["mean"], config["std"], device, precision),
+        timm_framing(data),
+        PretrainedNetwork(network, data["mean"], data["std"], device, precision),
         {"resnet50-res4f": _res4f, "resnet50-avgpool": _pooled}.get(name, _last_grid),
     )
+
+
+def timm_framing(config: Mapping[str, Any]) -> Framing:
+    """What timm's evaluation transform does with a model's data config."""
+    _, height, width = config["input_size"]
+    size = height if height == width else (height, width)
+    framing = Framing(size, "crop", config["crop_pct"], config["interpolation"])
+    if config["crop_mode"] == "squash":
+        return replace(framing, fit="squeeze" if config["crop_pct"] == 1 else "squeeze-crop")
+    if config["crop_mode"] == "border":
+        mean = bytes(round(255 * value) for value in config["mean"])
+        return replace(framing, fit="border", fill=f"#{mean.hex()}")
+    return framing
 
 
 def _res4f(network: Any, images: Tensor) -> Tensor:
@@ -130,11 +145,20 @@ def _pooled(network: Any, images: Tensor) -> Tensor:
 def _last_grid(network: Any, images: Tensor) -> Tensor:
     """The last feature map, or the patch tokens without the class and register tokens."""
     output = network.forward_features(images)
+    if isinstance(output, list | tuple):  # a branch for each scale, as in CrossViT: the widest
+        output = output[-1]
     if output.ndim == 4:
         channels_last = getattr(network, "output_fmt", None) == "NHWC"
         return output if channels_last else output.permute(0, 2, 3, 1)
-    side = math.isqrt(output.size(1) - getattr(network, "num_prefix_tokens", 0))
-    return output[:, -side * side :].unflatten(1, (side, side))
+    tokens = output.size(1) - getattr(network, "num_prefix_tokens", 0)
+    height, width = images.shape[2:]
+    rows, columns = math.isqrt(tokens * height // width), math.isqrt(tokens * width // height)
+    if tokens - rows * columns > 1:  # not every model declares its class token
+        raise InputError(
+            f"{type(network).__name__} gives an output of shape {tuple(output.shape[1:])}, which "
+            "is no grid of patches. Choose another timm model."
+        )
+    return output[:, -rows * columns :].unflatten(1, (rows, columns))
 
 
 def _siglip(device: str, precision: Precision) -> Encoder:

@@ -1,12 +1,14 @@
 """`export_features`: a store in, one plain array out."""
 
 import logging
+import os
 from collections.abc import Iterator
 from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.images import ImageList
 from mmtkit.core.lines import count_lines
@@ -14,6 +16,7 @@ from mmtkit.core.outputs import StrPath, claim_file, open_output
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import FeatureStore
 from mmtkit.core.sequences import chunks
+from mmtkit.features.joining import open_store
 from mmtkit.features.lists import Images, named_lists
 from mmtkit.features.shards import write_array
 
@@ -23,7 +26,7 @@ Array = Literal["features", "boxes", "labels", "padding"]
 
 
 def export_features(
-    store: FeatureStore,
+    store: FeatureStore | StrPath,
     images: Images,
     *,
     out: StrPath,
@@ -36,6 +39,12 @@ def export_features(
     """
     if array not in get_args(Array):
         raise unknown_name("array", array, get_args(Array))
+    if isinstance(store, str | os.PathLike):
+        store = open_store(store)
+    elif not isinstance(store, FeatureStore):
+        kind = type(store).__name__
+        raise InputError(f"store must be a feature store or its path, and not this {kind}.")
+    as_path("out", out)
     ((list_name, names),) = named_lists([] if images is None else images).items()
     listed = ImageList(names, store, list_name)
     ids = [listed.find(name, n) for n, name in enumerate(names[: count_lines(names).filled], 1)]
@@ -60,5 +69,5 @@ def export_features(
     if short and array != "padding":
         logger.warning(
             f"{short:,} images have fewer than {regions} regions, and are filled with zeros. "
-            "--array padding says where."
+            "--array padding says where, and `features import --padding-array` takes that file."
         )

@@ -4,10 +4,12 @@ import logging
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import get_args
 
 import numpy as np
 
+from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.hardware import Precision
 from mmtkit.core.images import ImageBatch, Provenance
@@ -15,10 +17,12 @@ from mmtkit.core.outputs import StrPath, already_exists
 from mmtkit.core.progress import progress_bar
 from mmtkit.core.sequences import chunks, shard_range
 from mmtkit.features.extractors import Extractor, make_extractor
+from mmtkit.features.framing import Fit
 from mmtkit.features.grids import grid_regions, pool_grid
+from mmtkit.features.index import folder_names
 from mmtkit.features.lists import Images, named_lists
-from mmtkit.features.pictures import Fit, PictureFolder, open_picture
-from mmtkit.features.store import Store
+from mmtkit.features.pictures import PictureFolder, open_picture
+from mmtkit.features.store import Store, alike
 from mmtkit.features.writer import StoreWriter, write_store
 
 logger = logging.getLogger(__name__)
@@ -50,20 +54,16 @@ def extract(
     output to so many cells a side. `shard=(2, 8)` does the second eighth of the pictures. The same
     call again takes up an interrupted extraction.
     """
-    if fit not in (None, *get_args(Fit)):
-        raise unknown_name("fit", str(fit), get_args(Fit))
-    if size is not None and not MIN_SIZE <= size <= MAX_SIZE:
-        raise InputError(f"The size must be from {MIN_SIZE} to {MAX_SIZE} pixels, not {size}.")
-    if batch_size < 1 or (grid is not None and grid < 1):
-        raise InputError("The batch size and the grid must be at least 1.")
-    folder = PictureFolder(image_dir)
+    _check_arguments(extractor, fit, size, grid, shard, batch_size)
+    folder, out = PictureFolder(as_path("image_dir", image_dir)), as_path("out", out)
     ids = folder.select(named_lists(images, image_lists) or None)
     ids = ids[slice(*shard_range(len(ids), shard))]
 
     model = (
         make_extractor(extractor, device, precision) if isinstance(extractor, str) else extractor
     )
-    framing = replace(model.framing, size=size or model.framing.size, fit=fit or model.framing.fit)
+    own = model.framing
+    framing = replace(own, size=int(size) if size else own.size, fit=fit or own.fit)
 
     def run(pixels: np.ndarray) -> np.ndarray | ImageBatch:
         output = model(pixels)
@@ -73,42 +73,76 @@ def extract(
             raise InputError(f"{model.name} gives regions, which --grid cannot pool.")
         return pool_grid(output, grid)
 
+    def features_of(batch: Sequence[str]) -> tuple[ImageBatch, list[int]]:
+        """And the checksums of the pictures."""
+        pixels, checksums = [], []
+        for path in map(folder.path, batch):
+            content = path.read_bytes()
+            pixels.append(framing(open_picture(content, path)))
+            checksums.append(zlib.crc32(content))
+        output = run(np.stack(pixels))
+        return output if isinstance(output, ImageBatch) else grid_regions(output), checksums
+
+    def check_kept(writer: StoreWriter) -> None:
+        _check_same_pictures(ids, folder, writer)
+        if force:  # one's own extractor may have changed under its name since the last attempt
+            again, _ = features_of([next(iter(writer.checksums))])
+            if not alike(again.features[~again.padding], writer.first_features()):
+                raise already_exists(writer.folder, "Another extractor made it. ")
+        logger.info(f"{out} already has {len(writer.checksums):,} of {len(ids):,} images.")
+
     # A blank picture shows the grid, and any refusal of the settings, before the store is touched.
-    blank = run(np.zeros((1, framing.size, framing.size, 3), np.uint8))
-    preprocessing: dict[str, str | float] = {"size": framing.size, "fit": framing.fit}
+    blank = run(np.zeros((1, *framing.shape, 3), np.uint8))
+    preprocessing = framing.settings()
     if not isinstance(blank, ImageBatch):
         preprocessing["grid"] = "{}x{}".format(*blank.shape[1:3])
-    if framing.fit == "crop":
-        preprocessing["crop_share"] = framing.crop_share
-    provenance = Provenance(model.name, model.weights, preprocessing)
 
-    with write_store(out, provenance, labels=getattr(model, "labels", ()), force=force) as writer:
-        remaining = _remaining(ids, folder, writer)
+    with write_store(
+        out,
+        Provenance(model.name, model.weights, preprocessing),
+        labels=getattr(model, "labels", ()),
+        other_folders=folder_names(folder.folder),
+        check_kept=check_kept,
+        force=force,
+    ) as writer:
+        remaining = [id_ for id_ in ids if id_ not in writer.checksums]
         with progress_bar("Extracting", len(remaining)) as bar:
             for batch in chunks(remaining, batch_size):
-                pixels, checksums = [], []
-                for path in map(folder.path, batch):
-                    content = path.read_bytes()
-                    pixels.append(framing(open_picture(content, path)))
-                    checksums.append(zlib.crc32(content))
-                output = run(np.stack(pixels))
-                regions = output if isinstance(output, ImageBatch) else grid_regions(output)
-                writer.add(batch, regions, checksums)
+                writer.add(batch, *features_of(batch))
                 bar.advance(len(batch))
     return Store(out)
 
 
-def _remaining(ids: list[str], folder: PictureFolder, writer: StoreWriter) -> list[str]:
-    """The ids that the store lacks, once it is known to hold features of these very pictures."""
+def _check_arguments(
+    extractor: str | Extractor,
+    fit: Fit | None,
+    size: int | None,
+    grid: int | None,
+    shard: tuple[int, int],
+    batch_size: int,
+) -> None:
+    if not isinstance(extractor, str | Extractor):
+        raise InputError(
+            "extractor must be a name, or a callable object with name, weights and framing, "
+            f"and not this {type(extractor).__name__}."
+        )
+    if fit not in (None, *get_args(Fit)):
+        raise unknown_name("fit", str(fit), get_args(Fit))
+    for name, number in {"size": size or 1, "grid": grid or 1, "batch_size": batch_size}.items():
+        if not isinstance(number, Integral):
+            raise InputError(f"{name} must be a whole number, and is {number!r:.60}.")
+    if np.shape(shard) != (2,) or not all(isinstance(number, Integral) for number in shard):
+        raise InputError("shard must be two whole numbers, such as (2, 8).")
+    if size is not None and not MIN_SIZE <= size <= MAX_SIZE:
+        raise InputError(f"The size must be from {MIN_SIZE} to {MAX_SIZE} pixels, not {size}.")
+    if batch_size < 1 or (grid is not None and grid < 1):
+        raise InputError("The batch size and the grid must be at least 1.")
+
+
+def _check_same_pictures(ids: list[str], folder: PictureFolder, writer: StoreWriter) -> None:
     wanted = set(ids)
     for id_, checksum in writer.checksums.items():
         if id_ not in wanted or zlib.crc32(folder.path(id_).read_bytes()) != checksum:
             raise already_exists(writer.folder, f"Its picture {id_!r} is not among these. ")
-    remaining = [id_ for id_ in ids if id_ not in writer.checksums]
-    if writer.complete and remaining:
-        raise already_exists(writer.folder, f"It is complete, without {remaining[0]!r}. ")
-    if writer.checksums:
-        logger.info(
-            f"{writer.folder} already has {len(writer.checksums):,} of {len(ids):,} images."
-        )
-    return remaining
+    if writer.complete and (lacking := wanted - writer.checksums.keys()):
+        raise already_exists(writer.folder, f"It is complete, without {min(lacking)!r}. ")

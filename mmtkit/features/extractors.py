@@ -1,6 +1,6 @@
 """What an extractor is, the one that needs no weights, and all of them by name."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from mmtkit.core.errors import unknown_name
 from mmtkit.core.hardware import Precision
 from mmtkit.core.images import ImageBatch
+from mmtkit.features.framing import Framing
 from mmtkit.features.grids import pool_grid
-from mmtkit.features.pictures import Framing
 
 EXTRACTORS = ("pixels", "resnet50-res4f", "resnet50-avgpool", "timm:MODEL", "siglip", "detr")
 
 
+@runtime_checkable
 class Extractor(Protocol):
     @property
     def name(self) -> str: ...
@@ -26,7 +27,7 @@ class Extractor(Protocol):
         """How it wants its pictures, unless the user chooses otherwise."""
 
     def __call__(self, pixels: NDArray[np.uint8], /) -> NDArray[np.floating] | ImageBatch:
-        """(batch, size, size, 3) to (batch, height, width, dim); 1 by 1 for a pooled vector.
+        """(batch, height, width, 3) to (batch, rows, columns, dim); 1 by 1 for a pooled vector.
 
         A detector gives regions instead, and names their classes in an attribute `labels`.
         """

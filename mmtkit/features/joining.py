@@ -8,16 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
+from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError
-from mmtkit.core.images import ImageBatch, Provenance
+from mmtkit.core.images import ImageBatch, Provenance, image_id
 from mmtkit.core.outputs import StrPath
-from mmtkit.features.store import Store, alike, is_store
+from mmtkit.core.sequences import as_list, as_strings
+from mmtkit.features.index import as_name
+from mmtkit.features.manifest import is_store
+from mmtkit.features.store import Store, alike
 
 
 def open_store(*folders: StrPath) -> "Store | JoinedStore":
     """Open one store or several. A folder of stores stands for them all."""
     paths = []
-    for folder in map(Path, folders):
+    for folder in (as_path("Each of folders", folder) for folder in folders):
         inside = [] if is_store(folder) else sorted(filter(is_store, folder.glob("[!.]*")))
         paths += inside or [folder]
     stores = list(map(Store, {path.resolve(): path for path in paths}.values()))
@@ -26,26 +30,29 @@ def open_store(*folders: StrPath) -> "Store | JoinedStore":
 
 def open_optional(folders: Sequence[StrPath]) -> "Store | JoinedStore | None":
     """For a command's `--features`, which it may be given any number of times."""
-    return open_store(*folders) if folders else None
+    paths = as_strings("folders", folders)
+    return open_store(*paths) if paths else None
 
 
 class JoinedStore:
     """A FeatureStore. Its parts must have the same kind of features."""
 
-    def __init__(self, stores: Sequence[Store]) -> None:
-        if not stores:
+    def __init__(self, stores: Sequence[Store | StrPath]) -> None:
+        self.stores = tuple(
+            store if isinstance(store, Store) else Store(as_path("Each of stores", store))
+            for store in as_list("stores", stores)
+        )
+        if not self.stores:
             raise InputError("Name at least one store.")
-        for first, second in combinations(stores, 2):
+        for first, second in combinations(self.stores, 2):
             _check_same_kind(first, second)
-        self.stores = tuple(stores)
-        self.keeps_folders = any(store.keeps_folders for store in stores)
-        for store in stores:
-            store.share_open_files(stores[0])
-        made_by = [store.info.provenance for store in stores]
+        for store in self.stores:
+            store.share_open_files(self.stores[0])
+        made_by = [store.info.provenance for store in self.stores]
         self.info = replace(
-            stores[0].info,
+            self.stores[0].info,
             images=sum(1 for _ in self),
-            regions=max(store.info.regions for store in stores),
+            regions=max(store.info.regions for store in self.stores),
             provenance=Provenance(  # all that any of them states
                 made_by[0].extractor,
                 next((p.weights for p in made_by if p.weights), None),
@@ -64,22 +71,43 @@ class JoinedStore:
         return self.info.images
 
     def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys(id_ for store in self.stores for id_ in store.full_ids()))
+        """An id that stores of different folders have comes with each of those folders."""
+        names: dict[str, None] = {}
+        for store in self.stores:
+            shared: set[str] = set()
+            for other in self.stores:
+                if _from_different_folders(store, other):
+                    shared |= store.ids & other.ids
+            for id_ in store:
+                names[store.image_folders[0] + id_ if id_ in shared else id_] = None
+        return iter(names)
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and self._holder(name) is not None
+        return bool(self._holders(as_name(name)))
+
+    def id_of(self, name: str) -> str | None:
+        """The id of the image `name`, with as much of its folder as tells it from the others."""
+        if (found := self._locate(name)) is None:
+            return None
+        store, id_ = found
+        if id_ == image_id(name):
+            return id_
+        holders = self._holders(name)
+        longer = (prefix + id_ for prefix in ["", *store.index.prefixes])
+        return next((full for full in longer if self._holders(full) == holders), name)
 
     @property
     def files(self) -> Iterator[Path]:
         return (file for store in self.stores for file in store.files)
 
     def batch(self, ids: Sequence[str]) -> ImageBatch:
-        rows: dict[Store, list[int]] = {}
-        for row, name in enumerate(ids):
-            if (store := self._holder(name)) is None:
+        rows: dict[Store, dict[int, str]] = {}
+        for row, name in enumerate(ids := as_strings("ids", ids)):
+            if (found := self._locate(name)) is None:
                 raise InputError(f"No image {name!r} in {self}.")
-            rows.setdefault(store, []).append(row)
-        parts = [store.batch([ids[row] for row in own]) for store, own in rows.items()]
+            store, id_ = found
+            rows.setdefault(store, {})[row] = id_
+        parts = [store.batch(list(own.values())) for store, own in rows.items()]
         if len(parts) < 2:
             return parts[0] if parts else self.stores[0].batch([])
         regions, arrays = max(part.padding.shape[1] for part in parts), {}
@@ -87,14 +115,18 @@ class JoinedStore:
             if (like := getattr(parts[0], name)) is not None:
                 whole = np.full((len(ids), regions, *like.shape[2:]), name == "padding", like.dtype)
                 for part, own in zip(parts, rows.values(), strict=True):
-                    whole[own, : part.padding.shape[1]] = getattr(part, name)
+                    whole[list(own), : part.padding.shape[1]] = getattr(part, name)
                 arrays[name] = whole
         return ImageBatch(**arrays)
 
-    def _holder(self, name: str) -> Store | None:
-        holders = [store for store in self.stores if name in store]
-        for other in holders[1:]:
-            self._check_agreement(name, holders[0], other)
+    def _holders(self, name: str) -> dict[Store, str]:
+        """The stores that have an image, and its id in each."""
+        return {store: id_ for store in self.stores if (id_ := store.id_of(name))}
+
+    def _locate(self, name: str) -> tuple[Store, str] | None:
+        holders = list(self._holders(name).items())
+        for other, _ in holders[1:]:
+            self._check_agreement(name, holders[0][0], other)
         return holders[0] if holders else None
 
     @staticmethod
@@ -102,8 +134,14 @@ class JoinedStore:
         if not alike(first.batch([name]).features, second.batch([name]).features):
             raise InputError(
                 f"{first.folder} and {second.folder} have different features for the one image "
-                f"{name!r}. Give different pictures different names."
+                f"{name!r}. Put its folder in front of its name, or use only one of the stores."
             )
+
+
+def _from_different_folders(first: Store, second: Store) -> bool:
+    """As far as both record one."""
+    mine, theirs = set(first.image_folders), set(second.image_folders)
+    return bool(mine and theirs) and mine.isdisjoint(theirs)
 
 
 def _check_same_kind(first: Store, second: Store) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping, Sequence
 from mmtkit.core.images import ImageList
 from mmtkit.core.lines import display_name, read_lines
 from mmtkit.core.outputs import StrPath
+from mmtkit.core.sequences import as_strings
 from mmtkit.core.text import is_blank
 
 Images = StrPath | Sequence[str] | None  # a file of names, or the names
@@ -13,11 +14,11 @@ Images = StrPath | Sequence[str] | None  # a file of names, or the names
 
 def named_lists(images: Images, files: Sequence[StrPath] = ()) -> dict[str, list[str]]:
     """Each list's lines, by the name that an error should give it."""
-    lists = {}
+    lists, files = {}, as_strings("image_lists", files)
     if isinstance(images, str | os.PathLike):
-        files = [images, *files]
+        files = [os.fspath(images), *files]
     elif images is not None:
-        lists["images"] = list(images)
+        lists["images"] = as_strings("images", images)
     return lists | {display_name(path): list(read_lines(path)) for path in files}
 
 

@@ -1,129 +1,151 @@
-"""Finding pictures in a folder, and reading each as upright RGB of one size."""
+"""Finding pictures in a folder, and reading each as upright RGB."""
 
 import filecmp
 import io
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import IO
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError
 from mmtkit.core.folders import visible_files
-from mmtkit.core.images import IMAGE_EXTENSIONS, image_id
+from mmtkit.core.images import PLUGIN_EXTENSIONS, image_id
 from mmtkit.core.outputs import StrPath
+from mmtkit.features.framing import Fit, Framing
+from mmtkit.features.index import ImageIndex, as_name, folder_names
 from mmtkit.features.lists import listed_ids
 
-Fit = Literal["crop", "squeeze", "pad"]
+__all__ = ["Fit", "Framing", "PictureFolder", "open_picture"]
 
 MAX_PIXELS = 80_000_000  # below the size at which Pillow starts to warn
 WHITE = (255, 255, 255)
+
+_NO_PICTURES = {"BUFR", "GRIB", "HDF5", "MPEG"}  # Pillow recognises these, and cannot decode them
+
+
+def _pillow_formats() -> list[str]:
+    """Asked each time, since a program may have registered a plug-in meanwhile."""
+    Image.preinit()  # so that the common formats are tried first
+    Image.init()
+    return [format for format in Image.ID if format not in _NO_PICTURES]
+
+
+def _pillow_extensions() -> set[str]:
+    formats = {*_pillow_formats(), "MPO"}  # which its reader of JPEG opens
+    return {end[1:] for end, format in Image.registered_extensions().items() if format in formats}
+
+
+def _extension(name: str) -> str:
+    file = name.rpartition("/")[2]
+    return file.rpartition(".")[2].lower() if "." in file else ""
 
 
 class PictureFolder:
     """The pictures under a folder, by id. Hidden files and other kinds of file do not count."""
 
     def __init__(self, folder: StrPath) -> None:
-        self.folder = Path(folder)
+        self.folder = as_path("folder", folder)
         if not self.folder.is_dir():
             raise InputError(f"There is no image folder {folder}.")
+        readable = _pillow_extensions()
+        self._unreadable = set(PLUGIN_EXTENSIONS) - readable
+        extensions = readable | self._unreadable
         self._files: dict[str, list[str]] = {}
         for name in visible_files(self.folder):
-            if name.rpartition(".")[2].lower() in IMAGE_EXTENSIONS:
+            extension = _extension(name)
+            if extension in extensions or (not extension and _is_picture(self.folder / name)):
                 self._files.setdefault(image_id(name), []).append(name)
+        self._index = ImageIndex(self._files, folder_names(self.folder))
 
     def __str__(self) -> str:
         return f"the folder {self.folder}"
 
-    def __contains__(self, id_: object) -> bool:
-        return id_ in self._files
+    def __contains__(self, name: object) -> bool:
+        return self.id_of(as_name(name)) is not None
 
-    def path(self, id_: str) -> Path:
-        first, *others = (self.folder / name for name in sorted(self._files[id_]))
+    def id_of(self, name: str) -> str | None:
+        """The id of the picture that a list calls `name`, if the folder has it."""
+        return self._index.id_of(name)
+
+    def path(self, name: StrPath) -> Path:
+        if (id_ := self.id_of(as_name(name))) is None:
+            raise InputError(f"No image {name!r} in {self}.")
+        first, *others = (self.folder / file for file in sorted(self._files[id_]))
         for other in others:
             if not filecmp.cmp(first, other, shallow=False):
                 raise InputError(f"{first} and {other} share the id {id_!r}. Rename one of them.")
+        if (extension := _extension(first.name)) in self._unreadable:
+            raise InputError(
+                f"{first} is a {extension.upper()} picture, which Pillow opens only with a "
+                "plug-in. Replace it with a JPEG or PNG copy."
+            )
         return first
 
-    def size(self, id_: str) -> tuple[int, int]:
+    def size(self, name: StrPath) -> tuple[int, int]:
         """The width and height of the upright picture."""
-        path = self.path(id_)
+        path = self.path(name)
         return open_picture(path.read_bytes(), path).size
 
     def select(self, lists: dict[str, list[str]] | None) -> list[str]:
         """The ids that the named `lists` give, each once; without lists, all."""
         if not (selected := sorted(self._files) if lists is None else listed_ids(lists, self)):
             where = " or ".join(lists) if lists else self
-            raise InputError(f"No picture in {where}. Extensions: {', '.join(IMAGE_EXTENSIONS)}.")
+            raise InputError(f"No picture in {where}, such as a .jpg, a .png or a .webp.")
         for id_ in selected:
             self.path(id_)
         return selected
 
 
+def _identify(file: IO[bytes] | Path) -> Image.Image:
+    """Read a picture's header."""
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        return Image.open(file, formats=_pillow_formats())
+
+
+def _is_picture(path: Path) -> bool:
+    """For a file without an extension, as downloaders of Conceptual Captions save them."""
+    if not path.is_file():
+        return False
+    try:
+        _identify(path).close()
+    except Image.DecompressionBombError:
+        return True
+    except (OSError, ValueError):
+        return False
+    return True
+
+
 def open_picture(content: bytes, name: StrPath) -> Image.Image:
     """Decode a picture to its upright RGB form, on white."""
-    too_large = InputError(f"{name} has more than {MAX_PIXELS:,} pixels. Scale it down.")
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            picture: Image.Image = Image.open(io.BytesIO(content))
+        picture = _identify(io.BytesIO(content))
         if picture.width * picture.height <= MAX_PIXELS:
             picture.load()
             return _to_rgb(ImageOps.exif_transpose(picture))
     except Image.DecompressionBombError:
         pass
-    except (OSError, SyntaxError, ValueError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # each decoder has its own way to fail on a cut file
         reason = "unknown format" if isinstance(error, Image.UnidentifiedImageError) else error
         raise InputError(
-            f"{name} is not a whole picture ({reason}). Replace it and run the command again, "
-            "without --force: the work so far is kept."
+            f"{name} is not a whole picture ({reason}). Replace it and run the same command "
+            "again: the work so far is kept."
         ) from error
-    raise too_large
+    raise InputError(f"{name} has more than {MAX_PIXELS:,} pixels. Scale it down.")
 
 
 def _to_rgb(picture: Image.Image) -> Image.Image:
     if picture.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
-        grey = np.rint(np.asarray(picture) / 257).clip(0, 255)
+        values = np.asarray(picture)
+        grey = np.rint(values / 257).clip(0, 255)
+        if "transparency" in picture.info:
+            grey[values == picture.info["transparency"]] = 255
         picture = Image.fromarray(grey.astype(np.uint8))
     if picture.has_transparency_data:
         white = Image.new("RGBA", picture.size, WHITE)
         picture = Image.alpha_composite(white, picture.convert("RGBA"))
     return picture.convert("RGB")
-
-
-@dataclass(frozen=True)
-class Framing:
-    """How a picture becomes a square of `size` pixels."""
-
-    size: int
-    fit: Fit
-    crop_share: float = 1.0  # how much of the short side a crop keeps
-    interpolation: str = "bilinear"
-
-    def __call__(self, picture: Image.Image) -> NDArray[np.uint8]:
-        """(size, size, 3)."""
-        square, method = (self.size, self.size), Image.Resampling[self.interpolation.upper()]
-        width, height = picture.size
-        if self.fit == "squeeze":
-            return np.asarray(picture.resize(square, method))
-        if self.fit == "crop":
-            return np.asarray(picture.resize(square, method, self._crop_box(width, height)))
-        width, height = (max(1, round(n * self.size / max(picture.size))) for n in picture.size)
-        canvas = Image.new("RGB", square, WHITE)
-        corner = ((self.size - width) // 2, (self.size - height) // 2)
-        canvas.paste(picture.resize((width, height), method), corner)
-        return np.asarray(canvas)
-
-    def _crop_box(self, width: int, height: int) -> tuple[float, float, float, float]:
-        """What torchvision keeps, which resizes to whole pixels and then crops whole pixels."""
-        short = int(self.size / self.crop_share)
-
-        def span(length: int) -> tuple[float, float]:
-            resized = short * length // min(width, height)
-            start = round((resized - self.size) / 2)
-            return start * length / resized, (start + self.size) * length / resized
-
-        (left, right), (top, bottom) = span(width), span(height)
-        return left, top, right, bottom

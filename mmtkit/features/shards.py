@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,19 +38,42 @@ def write_array(
         file.write(np.ascontiguousarray(block, dtype).data)
 
 
-def read_ids(shard: Path) -> list[str]:
+class Shard(NamedTuple):
+    ids: list[str]
+    dim: int
+    regions: int  # the most that any image has
+
+
+def read_shard(path: Path, arrays: Sequence[str]) -> Shard:
+    """What a shard with these `arrays` holds. It refuses files that do not fit each other."""
+    offsets, features = map_array(path, "offsets"), map_array(path, "features")
+    if offsets.ndim != 1 or offsets.dtype.kind != "i" or len(offsets) < 2:
+        raise damaged(path / "offsets.npy")
+    if offsets[0] != 0 or (counts := np.diff(offsets)).min() < 1:
+        raise damaged(path / "offsets.npy")
+    if len(ids := _read_ids(path)) != len(counts):
+        raise damaged(path / "ids.txt")
+    dim, total = features.shape[-1] if features.ndim else 0, int(offsets[-1])
+    shapes = {"features": (total, dim), "boxes": (total, 4), "labels": (total,)}
+    for name in arrays:
+        if map_array(path, name).shape != shapes[name]:
+            raise damaged(path / f"{name}.npy")
+    return Shard(ids, dim, int(counts.max()))
+
+
+def _read_ids(shard: Path) -> list[str]:
     try:
         return (shard / "ids.txt").read_bytes().decode().split("\n")[:-1]
     except (FileNotFoundError, ValueError) as error:
-        raise _damaged(shard / "ids.txt") from error
+        raise damaged(shard / "ids.txt") from error
 
 
 def map_array(shard: Path, name: str) -> NDArray:
     try:
         return np.load(shard / f"{name}.npy", mmap_mode="r", allow_pickle=False)
     except (FileNotFoundError, ValueError, EOFError) as error:
-        raise _damaged(shard / f"{name}.npy") from error
+        raise damaged(shard / f"{name}.npy") from error
 
 
-def _damaged(path: Path) -> InputError:
+def damaged(path: Path) -> InputError:
     return InputError(f"{path} is missing or damaged. Copy the whole store again.")

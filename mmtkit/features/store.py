@@ -1,7 +1,6 @@
 """Reading a feature store."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, KeysView, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,22 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError
-from mmtkit.core.images import FeatureInfo, ImageBatch, Provenance, image_id
-from mmtkit.core.manifests import read_manifest
+from mmtkit.core.images import FeatureInfo, ImageBatch, Provenance
 from mmtkit.core.outputs import StrPath
-from mmtkit.features.shards import REGION_ARRAYS, map_array, read_ids, shard_path
-
-FORMAT_VERSION = 1
-MANIFEST = "store.json"
-UNFINISHED = "unfinished.json"
+from mmtkit.core.sequences import as_strings
+from mmtkit.features.index import ImageIndex, as_name
+from mmtkit.features.manifest import MANIFEST, Manifest, read_store_manifest
+from mmtkit.features.shards import REGION_ARRAYS, map_array, read_shard, shard_path
 
 _MAX_OPEN_FILES = 192  # each mapped array holds one, and some systems allow only 256
-
-
-def is_store(folder: Path) -> bool:
-    """Finished or not."""
-    return (folder / MANIFEST).exists() or (folder / UNFINISHED).exists()
 
 
 def alike(first: NDArray, second: NDArray) -> bool:
@@ -37,42 +30,55 @@ class Store:
     """A FeatureStore on disk. Features are memory-mapped, so memory follows the batch."""
 
     def __init__(self, folder: StrPath) -> None:
+        manifest = read_store_manifest(as_path("folder", folder))
         self.folder = Path(folder).absolute()
-        if (self.folder / UNFINISHED).exists() and not (self.folder / MANIFEST).exists():
-            raise InputError(
-                f"The store {folder} is unfinished. Run the command that began it again."
-            )
-        manifest = read_manifest(Path(folder) / MANIFEST, "feature store", FORMAT_VERSION)
         self.info = FeatureInfo(
-            manifest["images"],
-            manifest["dim"],
-            manifest["regions"],
-            Provenance(manifest["extractor"], manifest["weights"], manifest["preprocessing"]),
-            tuple(manifest["labels"]),
-            "boxes" in manifest["arrays"],
+            manifest.images,
+            manifest.dim,
+            manifest.regions,
+            Provenance(manifest.extractor, manifest.weights, manifest.preprocessing),
+            tuple(manifest.labels),
+            "boxes" in manifest.arrays,
         )
-        self.arrays: list[str] = manifest["arrays"]
-        self._shared: str = manifest.get("folder", "")  # that all had, in an imported list
-        self.keeps_folders = bool(self._shared)
-        self._shards = [shard_path(self.folder, number) for number in range(manifest["shards"])]
+        self.arrays: list[str] = list(manifest.arrays)
+        self.image_folders = list(filter(None, [manifest.folder, *manifest.image_folders]))
+        self._shards: list[Path] = []
         self._rows: dict[str, int] = {}
-        first_rows = []
-        for shard in self._shards:
-            first_rows.append(len(self._rows))
-            ids = read_ids(shard)
-            self._rows.update(
-                zip(ids, range(first_rows[-1], first_rows[-1] + len(ids)), strict=True)
-            )
-        if len(self._rows) != self.info.images:
-            raise InputError(f"{folder} lacks some of its image ids. Copy the whole store again.")
-        self._first_rows = np.array(first_rows)
+        self._first_rows = np.array(self._read_shards(manifest))
+        self.index = ImageIndex(self._rows, self.image_folders)
         self._mapped = lru_cache(_MAX_OPEN_FILES)(map_array)
+
+    def _read_shards(self, manifest: Manifest) -> list[int]:
+        """Each shard's first row."""
+        first_rows, images, regions, dims = [], 0, 0, set()
+        for number in range(manifest.shards):
+            self._shards.append(shard_path(self.folder, number))
+            shard = read_shard(self._shards[-1], manifest.arrays)
+            first_rows.append(images)
+            self._rows.update((id_, row) for row, id_ in enumerate(shard.ids, images))
+            images, regions = images + len(shard.ids), max(regions, shard.regions)
+            dims.add(shard.dim)
+        fits = {
+            "images": manifest.images == images == len(self._rows),
+            "regions": manifest.regions == regions,
+            "dim": {manifest.dim} == dims,
+            "arrays": "features" in manifest.arrays,
+        }
+        for key, fit in fits.items():
+            if not fit:
+                raise InputError(
+                    f"{key!r} in {self.folder / MANIFEST} does not fit the shards beside it. "
+                    "Copy the whole store again."
+                )
+        return first_rows
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Store, (self.folder,)
 
     def __str__(self) -> str:
-        return f"the store {self.folder}" + f", of the folder {self._shared}" * self.keeps_folders
+        if self.image_folders:
+            return f"the store {self.folder}, of the folder {self.image_folders[0]}"
+        return f"the store {self.folder}"
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -81,15 +87,19 @@ class Store:
         return iter(self._rows)
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and self._row(name) is not None
+        return self.id_of(as_name(name)) is not None
+
+    def id_of(self, name: str) -> str | None:
+        """The id of the image that a list calls `name`, if the store has it."""
+        return self.index.id_of(name)
+
+    @property
+    def ids(self) -> KeysView[str]:
+        return self._rows.keys()
 
     def share_open_files(self, other: "Store") -> None:
         """The limit on open files is the process's, and not each store's."""
         self._mapped = other._mapped
-
-    def full_ids(self) -> Iterator[str]:
-        """With the folder that they were imported under."""
-        return (self._shared + id_ for id_ in self._rows)
 
     @property
     def files(self) -> Iterator[Path]:
@@ -97,7 +107,7 @@ class Store:
 
     def batch(self, ids: Sequence[str]) -> ImageBatch:
         """The features of the images, padded to the most regions among them."""
-        places = [self._locate(name) for name in ids]
+        places = [self._locate(name) for name in as_strings("ids", ids)]
         counts = np.array([regions.stop - regions.start for _, regions in places], dtype=np.int64)
         padding = np.arange(counts.max(initial=0)) >= counts[:, None]
         tails = {"features": (self.info.dim,), "boxes": (4,), "labels": ()}
@@ -108,18 +118,10 @@ class Store:
                 row[:count] = self._mapped(shard, name)[regions]
         return ImageBatch(padding=padding, **arrays)
 
-    def _row(self, name: str) -> int | None:
-        if name not in self._rows:
-            name = image_id(name)
-        if self._shared and name not in self._rows:  # it may have that folder, or the end of it
-            ends = (self._shared[m.start() :] for m in re.finditer("(?<![^/]).", self._shared))
-            name = name.removeprefix(next(filter(name.startswith, ends), ""))
-        return self._rows.get(name)
-
     def _locate(self, name: str) -> tuple[Path, slice]:
-        if (row := self._row(name)) is None:
+        if (id_ := self.id_of(name)) is None:
             raise InputError(f"No image {name!r} in {self}.")
-        number = int(np.searchsorted(self._first_rows, row, side="right")) - 1
-        shard, row = self._shards[number], row - self._first_rows[number]
+        number = int(np.searchsorted(self._first_rows, self._rows[id_], side="right")) - 1
+        shard, row = self._shards[number], self._rows[id_] - self._first_rows[number]
         start, stop = self._mapped(shard, "offsets")[row : row + 2].tolist()
         return shard, slice(start, stop)

@@ -4,9 +4,13 @@ import io
 from collections.abc import Sequence
 from functools import cache
 
+from mmtkit.core.arguments import as_path
+from mmtkit.core.errors import InputError
 from mmtkit.core.images import ImageList, Provenance, Thumbnail
 from mmtkit.core.outputs import StrPath
+from mmtkit.core.sequences import as_strings
 from mmtkit.core.text import is_blank
+from mmtkit.features.framing import Framing
 from mmtkit.features.pictures import PictureFolder, open_picture
 
 SIDE = 256
@@ -25,10 +29,11 @@ class Thumbnails:
         provenance: Provenance | None = None,
         list_name: str = "images",
     ) -> None:
-        self._folder = PictureFolder(image_dir)
+        self._folder = PictureFolder(as_path("image_dir", image_dir))
+        names = as_strings("names", names)
         images = ImageList(names, self._folder, list_name)
         self._ids = ["" if is_blank(n) else images.find(n, row) for row, n in enumerate(names, 1)]
-        self._framing = provenance.preprocessing if provenance else {}
+        self._framing = _framing(provenance)
         self._cached = cache(self._make)
 
     def __call__(self, row: int) -> Thumbnail | None:
@@ -41,10 +46,13 @@ class Thumbnails:
         picture.thumbnail((SIDE, SIDE))
         jpeg = io.BytesIO()
         picture.save(jpeg, "jpeg", quality=80)
-        fit = self._framing.get("fit")
-        if fit not in ("crop", "pad"):
-            return Thumbnail(jpeg.getvalue())
-        cropped = min(width, height) * float(self._framing.get("crop_share", 1))
-        side = cropped if fit == "crop" else max(width, height)
-        x, y = side / width / 2, side / height / 2
-        return Thumbnail(jpeg.getvalue(), (0.5 - x, 0.5 - y, 0.5 + x, 0.5 + y))
+        return Thumbnail(jpeg.getvalue(), self._framing.window(width, height))
+
+
+def _framing(provenance: Provenance | None) -> Framing:
+    """Where features state no framing of ours, their boxes are taken to be of the whole picture."""
+    stated = provenance.preprocessing if provenance else {}
+    try:
+        return Framing.from_settings({"size": SIDE, "interpolation": "bilinear", **stated})
+    except InputError:
+        return Framing(SIDE, "squeeze")

@@ -75,4 +75,20 @@ def test_joined_lists_keep_their_own_shared_folders_when_written(tmp_path):
     sum(others, first).write(tmp_path / "once")
     Corpus.read(tmp_path / "once", ["en"]).write(tmp_path / "twice")
     ids = ["1", "2", "3", "vol1/4", "vol2/4"]
-    assert list(Corpus.read(tmp_path / "twice").image_ids(set(ids))) == ids
+    assert list(Corpus.read(tmp_path / "twice").ids_among(set(ids))) == ids
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs", "shared"),
+    [
+        (["train/0.png"], ["test/0.png"], [False]),
+        (["a/images/0.png"], ["b/images/0.png"], [False]),
+        (["train/0.png", "test/0.png"], ["test/0.jpg#1"], [False, True]),
+        (["vol1/0.png", "vol2/0.png"], ["0.png"], [False, False]),
+        (["photos/0.png", "photos/1.png"], ["1"], [False, True]),
+    ],
+)
+def test_two_lists_share_an_image_only_where_their_folders_can_agree(mine, theirs, shared):
+    first, second = (Corpus.from_columns({}, names) for names in (mine, theirs))
+    assert first.shares_images(second).tolist() == shared
+    assert second.shares_images(first).any() == any(shared)

@@ -12,6 +12,8 @@ from mmtkit.core.images import ImageList
         (" ./12.JPEG ", "12"),
         ("vol1\\001.png", "vol1/001"),
         ("v1.2", "v1.2"),
+        ("12.AVIF#0", "12"),
+        ("12.rgb.png", "12.rgb"),
         ("か\u3099.png", "が"),
     ],
 )
@@ -24,9 +26,9 @@ def resolve(names, known):
     return [images.find(name, line) for line, name in enumerate(names, 1)]
 
 
-def test_a_shared_folder_that_the_store_lacks_is_dropped():
-    names = ["/data/pics/vol1/001.jpg", "/data/pics/vol2/001.jpg"]
-    assert resolve(names, {"vol1/001", "vol2/001", "001"}) == ["vol1/001", "vol2/001"]
+def test_a_store_that_cannot_tell_its_folder_drops_none():
+    with pytest.raises(InputError, match=r"'12' may be another picture\. If uploads/ is the"):
+        resolve(["uploads/12.jpg"], {"12"})
 
 
 def test_a_shared_folder_that_the_store_has_is_kept():

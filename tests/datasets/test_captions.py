@@ -3,8 +3,9 @@ import zlib
 
 import pytest
 
-from mmtkit import Corpus
-from tests.support import invoke, refusal, write
+from mmtkit import Corpus, datasets
+from mmtkit.core import InputError
+from tests.support import invoke, refusal, run, write
 
 ROWS = [
     ('"sale" signs in a shop', "https://a.example/x/shop%201.jpg?w=5"),
@@ -59,13 +60,50 @@ def test_a_table_that_cannot_be_used_is_refused(tmp_path):
     assert "input:1: not a caption and a URL" in refusal(*convert(tmp_path, "conceptual", []))
 
 
+VTLM = [
+    ("0_91.jpg", "http://a.example/cat.jpg", "a cat .", "eine Katze ."),
+    ("1_35.jpg", "http://a.example/gone.jpg", "a dead link", "ein toter Link"),
+    ("2_77", "https://b.example/cat.jpg", "a boat", "ein Boot"),
+]
+
+
+@pytest.mark.parametrize(("names", "ids"), [("{name}", ["0_91", "2_77"]), ("{row}", ["0", "2"])])
+def test_vtlms_table_gives_both_languages(tmp_path, names, ids):
+    write(tmp_path / "input", map("\t".join, VTLM))
+    run(*convert(tmp_path, "conceptual", [f"{id_}.jpg" for id_ in ids], "--names", names))
+    assert rows(tmp_path, "en") == list(zip(["a cat .", "a boat"], ids, strict=True))
+    assert rows(tmp_path, "de") == list(zip(["eine Katze .", "ein Boot"], ids, strict=True))
+
+
+def test_the_languages_of_vtlms_table_are_chosen_or_named(tmp_path):
+    table, pictures = write(tmp_path / "input", map("\t".join, VTLM)), ["2_77"]
+    german = datasets.read_conceptual(table, pictures, lang="de")
+    assert (german.languages, german["de"]) == (("de",), ["ein Boot"])
+    assert datasets.read_conceptual(table, pictures, lang="en,gsw")["gsw"] == ["ein Boot"]
+    with pytest.raises(InputError, match="a language for each"):
+        datasets.read_conceptual(table, pictures, lang="ja")
+    write(table, map("\t".join, [*VTLM, (*VTLM[0], "more")]))
+    with pytest.raises(InputError, match="input:4: it has 5 columns"):
+        datasets.read_conceptual(table, pictures)
+
+
+def test_captions_of_one_word_are_not_taken_for_file_names(tmp_path):
+    lines = [
+        f"{word}\thttp://a.example/{n}.jpg\tlabel\t0.9" for n, word in enumerate(["cat", "犬1"])
+    ]
+    corpus = datasets.read_conceptual(write(tmp_path / "input", lines), ["0", "1"])
+    assert corpus["en"] == ["cat", "犬1"]
+
+
 def test_coco_captions_are_grouped_by_image_on_one_line_each(tmp_path):
     images = [{"id": n, "file_name": f"val2014/COCO_{n:04d}.jpg"} for n in (9, 4, 5)]
     texts = [(4, "猫\nです \n"), (9, "犬"), (5, "鳥"), (4, " "), (4, "ねこ")]
     annotations = [{"image_id": id_, "caption": text} for id_, text in texts]
     (tmp_path / "input").write_text(json.dumps({"images": images, "annotations": annotations}))
     command = convert(tmp_path, "coco", ["COCO_0009.jpg", "COCO_0004.jpg"], "--lang", "ja")
-    assert "no image 'val2014/COCO_0005.jpg'" in refusal(*command)
+    assert "'COCO_0009' may be another picture" in refusal(*command)
+    command = [*command, "--names", "{base}"]
+    assert "no image 'COCO_0005.jpg'" in refusal(*command)
     assert "dropped 1 with a blank caption" in invoke(*command, "--skip-missing").stderr
     assert rows(tmp_path, "ja") == [
         ("犬", "COCO_0009"),

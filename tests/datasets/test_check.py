@@ -7,10 +7,10 @@ from tests.support import invoke, refusal, run, run_json, write
 
 
 def test_the_figures_of_a_small_corpus(scenes, tmp_path):
-    a, b, c = (f"photos/{name}" for name in scenes.val.images[:3])
+    a, b, c = (f"images/{name}" for name in scenes.val.images[:3])
     write(tmp_path / "train.en", ["a dog", "a  dog", "", "one small cat", "a bird", ""])
     write(tmp_path / "train.de", ["Hund", "Hund", "leer", "Katze", "Hund"])
-    write(tmp_path / "train.images", [a, f"{a}#2", "photos/unneeded", b, c])
+    write(tmp_path / "train.images", [a, f"{a}#2", "images/unneeded", b, c])
     write(tmp_path / "train.tok.en", ["another corpus"])
     other = Corpus.from_columns({"en": ["a bird", ""]}, scenes.val.images[:2])
     other.write(tmp_path / "val")
@@ -24,10 +24,13 @@ def test_the_figures_of_a_small_corpus(scenes, tmp_path):
     assert found["overlap"] == {str(tmp_path / "val"): {"en": 1, "images": 3}}
     assert "train.en: 1 empty, first line 3" in run(*command)
 
-    write(tmp_path / "train.images", [a, a, b, "photos/lost.jpg", ""])
+    write(tmp_path / "train.images", [a, a, b, "images/lost.jpg", ""])
     result = invoke(*command, "--json")
     assert (result.exit_code, json.loads(result.stdout)["missing_images"]) == (1, 2)
-    assert "train.images:4: no image 'photos/lost.jpg'" in result.stderr
+    assert "train.images:4: no image 'images/lost.jpg'" in result.stderr
+    write(tmp_path / "train.images", [name.replace("images/", "uploads/") for name in [a] * 5])
+    found = json.loads(invoke(*command, "--against", tmp_path / "val", "--json").stdout)
+    assert (found["missing_images"], found["overlap"][str(tmp_path / "val")]["images"]) == (4, 0)
     assert "There is no file" in refusal("datasets", "check", tmp_path / "trian")
 
 

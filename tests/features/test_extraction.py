@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from benchmarks.kills import result
 from mmtkit import features
 from mmtkit.core import InputError
 from mmtkit.features.extractors import Pixels
@@ -60,7 +63,9 @@ def test_a_cut_picture_is_named_and_the_rerun_does_only_the_rest(pictures, tmp_p
     resumed = features.extract(pictures, extractor, out=tmp_path / "store")
     unbroken = features.extract(pictures, "pixels", out=tmp_path / "unbroken")
     assert extractor.seen == 2
-    assert np.array_equal(resumed.batch(list("01234")).features, unbroken.batch("01234").features)
+    assert np.array_equal(
+        resumed.batch(list("01234")).features, unbroken.batch(list("01234")).features
+    )
 
 
 def test_a_store_is_not_replaced_or_passed_off_for_other_work(pictures, tmp_path):
@@ -79,7 +84,11 @@ def test_a_list_chooses_pictures_and_is_checked_before_the_work(pictures, tmp_pa
     missing = write(tmp_path / "missing", ["1.jpg", "7.jpg"])
     assert "missing:2: no image '7.jpg'" in refusal(*extract, "--images", missing)
     assert not (tmp_path / "store").exists()
-    run(*extract, "--images", write(tmp_path / "list", ["old/1.jpg#0", "old/1.jpg#1", "old/4"]))
+    run(
+        *extract,
+        "--images",
+        write(tmp_path / "list", ["pictures/1.jpg#0", "1.jpg#1", "pictures/4"]),
+    )
     assert list(features.Store(tmp_path / "store")) == ["1", "4"]
 
 
@@ -94,3 +103,65 @@ def test_a_list_chooses_pictures_and_is_checked_before_the_work(pictures, tmp_pa
 )
 def test_bad_settings_are_refused(pictures, tmp_path, options, message):
     assert message in refusal("features", "extract", pictures, "-o", tmp_path / "store", *options)
+
+
+def values(store):
+    return features.open_store(store).batch(list("01234")).features
+
+
+def test_a_forced_extraction_that_fails_keeps_the_old_store_and_its_own_work(pictures, tmp_path):
+    store = features.extract(pictures, "pixels", out=tmp_path / "store").folder
+    old, whole = values(store), (pictures / "3.jpg").read_bytes()
+    (pictures / "3.jpg").write_bytes(whole[:-300])
+    options = {"out": store, "grid": 2, "batch_size": 1}
+    with pytest.raises(InputError, match="not a whole picture"):
+        features.extract(pictures, "pixels", force=True, **options)
+    assert np.array_equal(values(store), old)
+
+    (pictures / "3.jpg").write_bytes(whole)
+    with pytest.raises(InputError, match="already exists"):
+        features.extract(pictures, "pixels", **options)
+    assert np.array_equal(values(store), old)
+
+    features.extract(pictures, extractor := CountingPixels(), force=True, **options)
+    assert extractor.seen == 1 + 2  # one to know the extractor again, and the two that were left
+    features.extract(pictures, "pixels", out=tmp_path / "unbroken", grid=2)
+    assert np.array_equal(values(store), values(tmp_path / "unbroken"))
+
+
+class Inverted(Pixels):
+    def __call__(self, pixels):
+        return 1 - super().__call__(pixels)
+
+
+@pytest.mark.parametrize("old_store", [True, False])
+@pytest.mark.parametrize("change", ["picture", "extractor", "setting"])
+def test_force_takes_up_no_work_that_is_out_of_date(pictures, tmp_path, change, old_store):
+    store, whole = tmp_path / "store", (pictures / "3.jpg").read_bytes()
+    if old_store:
+        features.extract(pictures, "pixels", out=store, grid=1)
+    (pictures / "3.jpg").write_bytes(whole[:-300])
+    with pytest.raises(InputError, match="not a whole picture"):
+        features.extract(pictures, "pixels", out=store, batch_size=1, force=True)
+    (pictures / "3.jpg").write_bytes(whole)
+    if change == "picture":
+        Image.new("RGB", (9, 9)).save(pictures / "1.jpg")
+    options = {"extractor": Inverted() if change == "extractor" else "pixels"}
+    options["fit"] = "pad" if change == "setting" else None
+    features.extract(pictures, out=store, force=True, **options)
+    features.extract(pictures, out=tmp_path / "unbroken", **options)
+    assert result(store) == result(tmp_path / "unbroken")
+
+
+def test_a_store_that_states_no_interpolation_goes_with_a_new_one(pictures, tmp_path):
+    early = features.extract(pictures, "pixels", out=tmp_path / "early", images=["0"]).folder
+    manifest = json.loads((early / "store.json").read_text())
+    del manifest["preprocessing"]["interpolation"], manifest["image_folders"]
+    (early / "store.json").write_text(json.dumps(manifest))
+    before = result(early)
+    features.extract(pictures, "pixels", out=early, images=["0"])
+    assert result(early) == before
+    new = features.extract(pictures, "pixels", out=tmp_path / "new")
+    assert np.array_equal(
+        features.open_store(early, new.folder).batch(["0"]).features[0], values(new.folder)[0]
+    )

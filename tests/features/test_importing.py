@@ -12,8 +12,9 @@ import torch
 from PIL import Image
 
 from mmtkit import features
-from mmtkit.core import InputError, read_lines
+from mmtkit.core import ImageBatch, InputError, Provenance, read_lines
 from mmtkit.features import writer
+from mmtkit.features.formats.labels import read_labels
 from tests.support import invoke, refusal, run, run_json, write
 
 NAMES = ["10.jpg", "7.jpg", "33.jpg"]
@@ -103,6 +104,68 @@ def test_revisit_mmts_rows_count_from_one(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("numbers", "flags", "rows"),
+    [
+        ([3, 0, 0], [], [3, 0, 0]),
+        ([3, 1, 2], ["--rows-from", 0], [3, 1, 2]),
+        ([3, 1, 2], ["--rows-from", 1], [2, 0, 1]),
+    ],
+)
+def test_nmtpytorchs_order_files_count_from_zero(tmp_path, names, numbers, flags, rows):
+    np.save(tmp_path / "a.npy", stacked := counting(5, 4))
+    listed = ["--images", names, "--rows", write(tmp_path / "order", numbers)]
+    if flags:
+        assert "--rows-from 0" in refusal(*importing(tmp_path / "a.npy", "npy", *listed))
+    store = imported(tmp_path / "a.npy", "npy", *listed, *flags)
+    np.testing.assert_array_equal(store.batch(NAMES).features[:, 0], stacked[rows])
+
+
+@pytest.mark.parametrize(
+    "shape", [(512, 784), (2048, 64), (1024, 196), (2048, 49), (256, 3136), (1024, 256), (2208, 49)]
+)
+def test_nmtpytorchs_axes_are_never_swapped(tmp_path, shape):
+    saved = np.random.default_rng(0).random((1, *shape), np.float32).astype(np.float16)
+    np.save(path := tmp_path / "a.npy", saved)
+    with pytest.raises(InputError, match="nmtpytorch saves cr"):
+        features.import_features(path, "npy", images=["a"], out=tmp_path / "s")
+    store = features.import_features(path, "npy", images=["a"], out=tmp_path / "s", layout="cr")
+    np.testing.assert_array_equal(store.batch(["a"]).features[0], saved[0].T)
+
+
+@pytest.mark.parametrize(
+    "shape", [(36, 2048), (100, 1024), (64, 2048), (196, 1024), (256, 1024), (576, 384), (577, 768)]
+)
+def test_the_usual_shapes_of_regions_need_no_layout(tmp_path, shape):
+    np.save(path := tmp_path / "a.npy", np.ones((1, *shape), np.float16))
+    info = features.import_features(path, "npy", images=["a"], out=tmp_path / "s").info
+    assert (info.regions, info.dim) == shape
+
+
+def test_boxes_and_padding_survive_an_export_and_an_import(tmp_path, names):
+    padding = np.array([[False, False], [False, True], [False, False]])
+    original = ImageBatch(counting(3, 2, 5), padding, np.float32([OUR_BOXES] * 3))
+    with features.write_store(tmp_path / "first", Provenance("test")) as store_writer:
+        store_writer.add(NAMES, original)
+    for array in ("features", "boxes", "padding"):
+        out = tmp_path / f"{array}.npy"
+        features.export_features(tmp_path / "first", names, out=out, array=array)
+    path, listed = tmp_path / "features.npy", ["--images", names, "--force"]
+    assert not imported(path, "npy", *listed).info.boxes
+    flags = ["--box-array", tmp_path / "boxes.npy", "--padding-array", tmp_path / "padding.npy"]
+    store = imported(path, "npy", *listed, *flags)
+    assert store.info.boxes
+    np.testing.assert_equal(
+        *(vars(s.batch(NAMES)) for s in (store, features.Store(tmp_path / "first")))
+    )
+    for boxes, message in [
+        (original.boxes * 200, "from 0 to 1"),
+        (original.boxes[:, :1], "not fit"),
+    ]:
+        np.save(tmp_path / "boxes.npy", boxes)
+        assert message in refusal(*importing(path, "npy", *listed, *flags))
+
+
 def test_multimodalnmts_compressed_hdf5(tmp_path, names):
     grids, pooled = counting(3, 4, 7, 7), counting(3, 6)
     with tables.open_file(tmp_path / "a.hdf5", "w") as file:
@@ -168,6 +231,44 @@ def test_vtlms_pickles_have_tensorflows_boxes(tmp_path, protocol):
     assert (batch.labels.tolist(), len(store.info.labels)) == ([[0, 9], [1, 9], [2, 9]], 1601)
 
 
+@pytest.mark.parametrize("scored", [False, True])
+@pytest.mark.parametrize(
+    ("file", "count", "expected"),
+    [
+        ("object_vocab.json", 601, {0: "Tortoise", 9: "Sink", 600: "Helmet"}),
+        ("objects_vocab.txt", 1601, {0: "background", 1: "yolk", 9: "photos", 1600: "buoy"}),
+    ],
+)
+def test_the_real_class_lists(data, tmp_path, file, count, expected, scored):
+    scores = np.ones((2, count) if scored else 2)
+    folder = write_pickles(tmp_path / "pkl", np.float32(OUR_BOXES), scores)
+    labels = imported(folder, "vtlm", "--labels", data / "labels" / file).info.labels
+    assert (len(labels), {number: labels[number] for number in expected}) == (count, expected)
+
+
+@pytest.mark.parametrize(
+    ("file", "lines", "classes", "expected"),
+    [
+        ("a.txt", ["cat", "dog", ""], None, ["cat", "dog"]),
+        ("a.txt", ["cat", "dog"], 2, ["cat", "dog"]),
+        ("a.txt", ["cat", "dog"], 3, ["background", "cat", "dog"]),
+        ("a.json", ['{"2": "dog",', '"1": "cat"}'], 3, ["0", "cat", "dog"]),
+        ("a.json", ['["cat", "dog"]'], None, ["cat", "dog"]),
+        ("a.txt", ["cat", "", "dog"], None, "a.txt:2: the line is blank"),
+        ("a.txt", ["{", '"0": "cat"', "}"], None, "End a JSON file in .json"),
+        ("a.json", ['{"cat": 0}'], None, "must map class numbers"),
+        ("a.json", ['{"9999999999": "cat"}'], None, "must map class numbers"),
+    ],
+)
+def test_each_class_keeps_its_number(tmp_path, file, lines, classes, expected):
+    path = write(tmp_path / file, lines)
+    if isinstance(expected, list):
+        assert read_labels(path, classes) == expected
+    else:
+        with pytest.raises(InputError, match=expected):
+            read_labels(path, classes)
+
+
 @pytest.fixture
 def pictures(tmp_path):
     (folder := tmp_path / "pictures").mkdir()
@@ -183,7 +284,7 @@ def test_pickled_pixel_boxes_need_their_order_and_the_pictures(tmp_path, picture
     flags = ["--image-dir", pictures, "--boxes"]
     assert "Check their order" in refusal(*importing(folder, "vtlm", *flags, "yxyx"))
     few = write(tmp_path / "labels", "abc")
-    assert "outside 0 to 2" in refusal(*importing(folder, "vtlm", *flags, "xyxy", "--labels", few))
+    assert "names 3 classes" in refusal(*importing(folder, "vtlm", *flags, "xyxy", "--labels", few))
     store = imported(folder, "vtlm", *flags, "xyxy")
     np.testing.assert_allclose(store.batch(["7"]).boxes[0], OUR_BOXES)
     assert len(store.info.labels) == 12
@@ -312,6 +413,32 @@ def test_a_failed_import_resumes_and_a_store_is_not_passed_off_for_other_values(
     np.save(path, rows * np.float32([[1], [2], [1]]))
     assert "'7' has other values" in refusal(*command)
     np.testing.assert_array_equal(exported(features.Store(tmp_path / "store"), names)[:, 0], rows)
+
+
+def test_a_forced_import_that_fails_keeps_the_old_store_and_its_own_work(
+    tmp_path, names, monkeypatch
+):
+    rows, path = counting(3, 2), tmp_path / "a.npy"
+    np.save(path, rows)
+    store = imported(path, "npy", "--images", names).folder
+    command = importing(path, "npy", "--images", names, "--name", "mine")
+    np.save(path, (rows + 1) * np.float32([[1], [1], [1e9]]))
+    assert "not finite" in refusal(*command, "--force")
+    np.save(path, rows + 1)
+    assert "already exists" in refusal(*command)
+    np.testing.assert_array_equal(exported(features.Store(store), names)[:, 0], rows)
+
+    added, add = [], writer.StoreWriter.add
+    monkeypatch.setattr(
+        writer.StoreWriter,
+        "add",
+        lambda self, ids, *rest: added.extend(ids) or add(self, ids, *rest),
+    )
+    run(*command, "--force")
+    assert added == ["33"]
+    np.testing.assert_array_equal(exported(features.Store(store), names)[:, 0], rows + 1)
+    own = ["features", "import", store / "shard-00000/features.npy", "--format", "npy", "-o", store]
+    assert "is part of the store" in refusal(*own, "--force")
 
 
 def test_export_skips_no_line_and_replaces_nothing(tmp_path, scenes):

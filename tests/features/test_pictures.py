@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from mmtkit import features
 from mmtkit.core import InputError
-from mmtkit.features.pictures import Framing, PictureFolder, open_picture
+from mmtkit.features.pictures import PictureFolder, open_picture
+from tests.support import refusal
 
 GREY = np.arange(0, 240, 10, dtype=np.uint8).reshape(4, 6)
 RGB = np.stack([GREY, GREY[::-1], 255 - GREY], -1)
@@ -30,6 +32,8 @@ def test_cmyk_and_palette_pictures():
 def test_transparency_shows_white():
     assert (reopened(Image.new("RGBA", (2, 2), (255, 0, 0, 0)), "png") == 255).all()
     assert (reopened(Image.new("P", (2, 2), 0), "png", transparency=0) == 255).all()
+    deep = Image.fromarray(np.uint16([[514, 771]]))
+    assert reopened(deep, "png", transparency=514)[0, :, 0].tolist() == [255, 3]
 
 
 def test_exif_rotation_is_applied():
@@ -41,19 +45,6 @@ def test_exif_rotation_is_applied():
 def test_a_huge_picture_is_refused():
     with pytest.raises(InputError, match="more than 80,000,000 pixels"):
         reopened(Image.new("1", (9000, 9000)), "png")
-
-
-def test_each_fit_frames_a_wide_picture_in_its_own_way():
-    stripes = np.zeros((20, 60, 3), dtype=np.uint8)
-    stripes[:, :20, 0] = stripes[:, 20:40, 1] = stripes[:, 40:, 2] = 255
-    crop, squeeze, pad = (
-        Framing(18, fit, interpolation="box")(Image.fromarray(stripes))
-        for fit in ("crop", "squeeze", "pad")
-    )
-    assert (crop == [0, 255, 0]).all()
-    assert squeeze[0, [0, 9, 17]].tolist() == pad[9, [0, 9, 17]].tolist()
-    assert squeeze[0, 0].tolist() == [255, 0, 0]
-    assert (pad[:6] == 255).all()
 
 
 def test_a_folder_gives_its_pictures_and_nothing_else(tmp_path):
@@ -71,11 +62,37 @@ def test_two_different_files_with_one_id_are_refused(tmp_path):
         PictureFolder(tmp_path).select(None)
 
 
-@pytest.mark.parametrize("size", [(500, 333), (224, 299), (100, 100), (731, 64)])
-def test_a_crop_is_torchvisions(size):
-    from torchvision import transforms
+NOISE = Image.fromarray(np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype="u1"))
+ENDINGS = "avif bmp dds dib gif ico jp2 jpe jpg mpo pcx png pnm qoi sgi tga tiff webp"
 
-    picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(*size, 3), dtype="u1"))
-    theirs = transforms.CenterCrop(224)(transforms.Resize(256)(picture))
-    ours = Framing(224, "crop", 0.875)(picture)
-    assert np.abs(ours.astype(int) - theirs).max() <= 2
+
+@pytest.mark.parametrize("ending", ENDINGS.split())
+def test_every_format_that_pillow_writes_and_opens_counts(tmp_path, ending):
+    NOISE.save(path := tmp_path / f"a.{ending.upper()}")
+    with Image.open(path) as decoded:
+        decoded.convert("RGB").save(tmp_path / "b.png")
+    store = features.extract(tmp_path, "pixels", out=tmp_path / "store")
+    assert list(store) == ["a", "b"]
+    assert np.array_equal(*store.batch([path.name, "b"]).features)
+    with pytest.raises(InputError, match="cut is not a whole picture"):
+        open_picture(path.read_bytes()[: path.stat().st_size // 2], "cut")
+
+
+def test_a_picture_counts_without_an_extension_and_data_files_do_not(tmp_path):
+    NOISE.save(tmp_path / "7_123", "jpeg")
+    for name in ["a.bw", "a.bw.png", "a.png"]:
+        NOISE.save(tmp_path / name)
+    (tmp_path / "a.bw").rename(tmp_path / "b.bw")
+    for name in ["README", "features.h5", "clip.mpg", "paper.pdf"]:
+        (tmp_path / name).write_bytes(b"\x89HDF\r\n\x1a\n and so on")
+    assert PictureFolder(tmp_path).select(None) == ["7_123", "a", "a.bw", "b.bw"]
+
+
+def test_a_format_that_needs_a_plug_in_is_named_before_the_work(tmp_path):
+    NOISE.save(tmp_path / "a.png")
+    (tmp_path / "b.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    out = tmp_path / "store"
+    message = refusal("features", "extract", tmp_path, "--extractor", "pixels", "-o", out)
+    assert "b.HEIC is a HEIC picture, which Pillow opens only with a plug-in" in message
+    assert not out.exists()
+    assert list(features.extract(tmp_path, "pixels", images=["a"], out=out)) == ["a"]

@@ -15,10 +15,10 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "npy": Format(open_npy, ("layout", "rows")),
-    "hdf5": Format(open_hdf5, ("layout", "rows", "dataset")),
+    "npy": Format(open_npy, ("layout", "rows", "rows_from", "box_array", "padding_array")),
+    "hdf5": Format(open_hdf5, ("layout", "rows", "rows_from", "dataset")),
     "bottom-up-tsv": Format(open_tsv, ("boxes",)),
     "vtlm": Format(open_vtlm, ("boxes", "image_dir", "labels")),
     "npz-folder": Format(open_npz_folder, ("layout", "boxes", "image_dir")),
-    "pth": Format(open_pth, ("layout", "rows")),
+    "pth": Format(open_pth, ("layout", "rows", "rows_from")),
 }

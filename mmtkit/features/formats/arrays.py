@@ -19,11 +19,53 @@ _LOCAL, _LOCAL_SIDE = "local_feats", 7  # MultimodalNMT's flattened grid
 
 
 def open_npy(path: Path, options: ImportOptions) -> Source:
+    array, layout = _map_npy(path), options.layout
+    boxes = _beside(options.box_array, path, len(array), (4,))
+    padding = _beside(options.padding_array, path, len(array), ())
+    for extra in (boxes, padding):
+        if extra is not None and array.shape[:-1] == extra.shape[:2]:  # it shows the regions' axis
+            layout = layout or "rc"
+    source = _by_rows(path, array.shape, array.__getitem__, layout)
+
+    def read(row: int) -> Regions:
+        found = source.read(row)
+        for file, extra in [(options.box_array, boxes), (options.padding_array, padding)]:
+            if extra is not None and extra.shape[1] != len(found.features):
+                raise InputError(f"{file} of shape {extra.shape} does not fit {path}.")
+        if boxes is not None:
+            place = f"{options.box_array}, row {row + 1}"
+            found = found._replace(boxes=_checked_shares(boxes[row], place))
+        return found if padding is None else _without_padding(found, padding[row].astype(bool))
+
+    return Source(source.count, read)
+
+
+def _map_npy(path: Path) -> NDArray:
     try:
-        array = np.lib.format.open_memmap(path, "r")
+        return np.atleast_1d(np.lib.format.open_memmap(path, "r"))
     except (ValueError, EOFError) as error:
         raise InputError(f"{path} is not a whole .npy array of numbers ({error}).") from error
-    return _by_rows(path, array.shape, array.__getitem__, options.layout)
+
+
+def _beside(file: Path | None, path: Path, images: int, tail: tuple[int, ...]) -> NDArray | None:
+    """An array of (images, regions, *tail) that goes with the features at `path`."""
+    if file is None:
+        return None
+    array = _map_npy(file)
+    fits = array.ndim == 2 + len(tail) and (len(array), *array.shape[2:]) == (images, *tail)
+    if not fits or array.dtype.kind not in "fiub":
+        raise InputError(f"{file} of shape {array.shape} does not fit {path}.")
+    return array
+
+
+def _checked_shares(boxes: NDArray, place: str) -> NDArray:
+    if not (((boxes >= 0) & (boxes <= 1)).all() and (boxes[:, :2] <= boxes[:, 2:]).all()):
+        raise InputError(f"{place}: a box is not x1, y1, x2, y2 as shares from 0 to 1.")
+    return boxes
+
+
+def _without_padding(found: Regions, padding: NDArray[np.bool_]) -> Regions:
+    return Regions(found.features[~padding], None if found.boxes is None else found.boxes[~padding])
 
 
 def open_hdf5(path: Path, options: ImportOptions) -> Source:
@@ -62,8 +104,7 @@ def open_pth(path: Path, options: ImportOptions) -> Source:
             return found
         if len(mask) != source.count or mask[row].numel() != count:
             raise InputError(f"{mask_path} of shape {tuple(mask.shape)} does not fit {path}.")
-        real = ~mask[row].bool().flatten().numpy()
-        return Regions(found.features[real], None if found.boxes is None else found.boxes[real])
+        return _without_padding(found, mask[row].bool().flatten().numpy())
 
     return Source(source.count, read)
 
@@ -97,19 +138,34 @@ def checked_layout(name: str, shape: tuple[int, ...], layout: Layout | None, *, 
     axes = layout or {2: "rc", 3: grid}.get(len(shape), "c")
     fits = len(axes) == len(shape)
     if fits and layout is None and len(shape) > 1:
-        channels = shape[axes.index("c")]
-        opposite = shape[-1] if axes[0] == "c" else shape[0]
-        # Networks have channels by the 64, and grids are mostly square.
-        likelier = (opposite % 64 == 0 != channels % 64) or (
-            len(shape) == 3 and shape[1] == channels
-        )
-        fits = not (opposite > channels and likelier)
+        fits = not (_may_be_channels_first(*shape) if axes == "rc" else _looks_turned(shape, axes))
     if not fits:
         raise InputError(
-            f"{name} has the shape {shape}. Say which axes those are with --layout: "
-            "chw, hwc or whc for a grid, rc or cr for regions (c is for channels)."
+            f"{name} has the shape {shape}. Say which axes those are with --layout: chw, hwc or "
+            "whc for a grid, rc or cr for regions (c is for channels; nmtpytorch saves cr)."
         )
     return axes
+
+
+def _looks_turned(shape: tuple[int, ...], axes: str) -> bool:
+    """Networks have channels by the 64, and grids are mostly square."""
+    channels = shape[axes.index("c")]
+    opposite = shape[-1] if axes[0] == "c" else shape[0]
+    likelier = (opposite % 64 == 0 and channels % 64 != 0) or shape[1] == channels
+    return opposite > channels and likelier
+
+
+def _may_be_channels_first(first: int, second: int) -> bool:
+    """Whether (first, second) could well be a network's channels, and then the cells of a grid."""
+    if first < 64 or first % 8:
+        return False
+    if _is_square(second):  # but 256 x 1,024 are a vision Transformer's patches and its width
+        return not (_is_square(first) and first < second and second.bit_count() == 1)
+    return first % 64 == 0 and (second % 64 != 0 or (first > second and not _is_square(first)))
+
+
+def _is_square(number: int) -> bool:
+    return math.isqrt(number) ** 2 == number
 
 
 def arranged(values: NDArray, axes: str) -> Regions:

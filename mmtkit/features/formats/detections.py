@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import image_id
-from mmtkit.core.lines import read_lines
-from mmtkit.core.text import is_blank
 from mmtkit.features.formats.arrays import arranged, checked_layout
+from mmtkit.features.formats.labels import VISUAL_GENOME_CLASSES, read_labels
 from mmtkit.features.formats.pickles import read_arrays
 from mmtkit.features.formats.source import BoxOrder, ImportOptions, Regions, Source
 from mmtkit.features.pictures import PictureFolder
@@ -26,7 +25,7 @@ logger = logging.getLogger(__name__)
 MAX_TSV_LINE_BYTES = 64 * 2**20
 
 _VTLM_KEYS = [f"detection_{name}" for name in ("features", "boxes", "classes", "scores")]
-_OPEN_IMAGES_DIM, _OPEN_IMAGES_CLASSES, _VISUAL_GENOME_CLASSES = 1536, 601, 1601
+_OPEN_IMAGES_DIM, _OPEN_IMAGES_CLASSES = 1536, 601
 _SLACK = 0.1  # a detector's box may reach this far past its picture
 
 
@@ -69,13 +68,14 @@ def _from_base64(column: bytes) -> NDArray[np.float32]:
 
 def open_vtlm(path: Path, options: ImportOptions) -> Source:
     files, sizes = _files(path, ".pkl"), _Sizes(options)
+    features, _, _, scores = read_arrays(path / files[0], _VTLM_KEYS)
+    classes = scores.shape[1] if scores.ndim == 2 else None
     if options.labels:
-        names = [line.strip() for line in read_lines(options.labels) if not is_blank(line)]
+        names = read_labels(options.labels, classes)
     else:
-        features, _, _, scores = read_arrays(path / files[0], _VTLM_KEYS)
-        usual = _OPEN_IMAGES_CLASSES if features.shape[-1] == _OPEN_IMAGES_DIM else None
-        count = scores.shape[1] if scores.ndim == 2 else usual or _VISUAL_GENOME_CLASSES
-        names = list(map(str, range(count)))
+        open_images = features.shape[-1:] == (_OPEN_IMAGES_DIM,)
+        usual = _OPEN_IMAGES_CLASSES if open_images else VISUAL_GENOME_CLASSES
+        names = list(map(str, range(classes or usual)))
 
     def read(row: int) -> Regions:
         file = path / files[row]

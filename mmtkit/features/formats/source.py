@@ -18,11 +18,14 @@ class ImportOptions(Settings):
     """What a format leaves open."""
 
     layout: Layout | None = None
-    rows: tuple[Path, ...] = ()  # for each image list, its images' rows, counted from 1
+    rows: tuple[Path, ...] = ()  # for each image list, its images' rows
+    rows_from: Literal[0, 1] | None = None  # the number of the first row
     dataset: str | None = None
     boxes: BoxOrder | None = None
+    box_array: Path | None = None  # (images, regions, 4), as `export` writes it
+    padding_array: Path | None = None  # (images, regions), likewise
     image_dir: Path | None = None  # the pictures, whose sizes turn pixel boxes into shares
-    labels: Path | None = None  # the classes' names, one a line
+    labels: Path | None = None  # the classes' names: one a line, or JSON
 
 
 class Regions(NamedTuple):
