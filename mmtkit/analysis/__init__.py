@@ -1,11 +1,12 @@
 """Outputs to findings, for any system's translations. Only COMET imports torch, on use."""
 
+from mmtkit.analysis.chrf import Chrf
 from mmtkit.analysis.comet import Comet
 from mmtkit.analysis.contrastive import Contrast, contrastive_accuracy
-from mmtkit.analysis.files import read_output, read_scores
+from mmtkit.analysis.files import read_output, read_references, read_scores
 from mmtkit.analysis.incongruence import ImageUse, awareness, image_use, wrong_images
 from mmtkit.analysis.masking import Masking, default_lexicon, masked_accuracy, read_lexicon
-from mmtkit.analysis.metrics import Chrf, Scoring, Ter, measure
+from mmtkit.analysis.metrics import Scoring, measure
 from mmtkit.analysis.reporting.examples import Examples
 from mmtkit.analysis.reporting.findings import comparison_table, summary_table, word_table
 from mmtkit.analysis.reporting.logs import read_log
@@ -13,6 +14,7 @@ from mmtkit.analysis.reporting.report import Report
 from mmtkit.analysis.reporting.tables import Table
 from mmtkit.analysis.significance import Comparison, SystemResult, compare
 from mmtkit.analysis.subwords import Segmentation, SubwordStudy, subword_study
+from mmtkit.analysis.ter import Ter
 from mmtkit.core.bleu import Bleu
 from mmtkit.core.measurement import Measurement, MeasuringMetric
 
@@ -45,6 +47,7 @@ __all__ = [
     "read_lexicon",
     "read_log",
     "read_output",
+    "read_references",
     "read_scores",
     "subword_study",
     "summary_table",

@@ -8,19 +8,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 from unittest.mock import patch
-
-import numpy as np
 
 from mmtkit.core.errors import InputError, MmtkitError
 from mmtkit.core.hardware import choose_device
 from mmtkit.core.manifests import file_digest
-from mmtkit.core.measurement import Measurement, MeasuringMetric, check_hypotheses
+from mmtkit.core.measurement import Measurement, MeasuringMetric
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import import_extra
 from mmtkit.core.progress import shows_bars
+from mmtkit.core.score_arguments import as_test_set, as_text, by_sentence, check_path
+from mmtkit.core.score_checks import check_texts
 from mmtkit.core.sequences import check_lists
 
 DEFAULT_MODEL = "Unbabel/wmt22-comet-da"
@@ -37,29 +39,42 @@ class Comet(MeasuringMetric):
     def __init__(
         self, sources: Sequence[str], model: StrPath = DEFAULT_MODEL, device: str = "auto"
     ) -> None:
-        self.sources, self.model, self.device = sources, model, device
+        check_path("model", model)
+        self.sources, self.model, self.device = as_text("sources", sources), model, device
 
     @cached_property
     def _checkpoint(self) -> tuple[Path, str]:
         return find_checkpoint(self.model)
 
     def measure(self, hypotheses: Sequence[str], *references: Sequence[str]) -> Measurement:
-        check_hypotheses(hypotheses, references)
-        check_lists(sources=self.sources, hypotheses=hypotheses)
+        outputs, sets = as_test_set(hypotheses, references)
+        check_lists(sources=self.sources, hypotheses=outputs)
+        check_texts(outputs, sets)
+        expected = by_sentence(sets)
         samples = [
-            {"src": source, "mt": hypothesis, "ref": reference}
-            for lines in references
-            for source, hypothesis, reference in zip(self.sources, hypotheses, lines, strict=True)
+            {"src": source, "mt": output, "ref": reference}
+            for source, output, lines in zip(self.sources, outputs, expected, strict=True)
+            for reference in lines
         ]
         with _quiet():
             network, name = _load(*self._checkpoint)
-            gpus = import_extra("torch", "comet").cuda.device_count()
-            kind, _, index = choose_device(self.device, gpus).partition(":")
-            where = {"gpus": 1, "devices": [int(index or 0)]} if kind == "cuda" else {"gpus": 0}
-            scores = network.predict(samples, progress_bar=shows_bars(), **where).scores
-        signature = f"nrefs:{len(references)}|model:{name}|version:{version('unbabel-comet')}"
-        by_sentence = np.reshape(scores, (len(references), -1)).mean(0)
-        return Measurement.of_scores(by_sentence.tolist(), self.name, signature)
+            scores = iter(network.predict(samples, **self._predict_options()).scores)
+        means = [fmean(islice(scores, len(lines))) for lines in expected]
+        sizes = set(map(len, expected))
+        count = sizes.pop() if len(sizes) == 1 else "var"
+        signature = f"nrefs:{count}|model:{name}|version:{version('unbabel-comet')}"
+        return Measurement.of_scores(means, self.name, signature)
+
+    def _predict_options(self) -> dict[str, Any]:
+        torch = import_extra("torch", "comet")
+        mps = torch.backends.mps.is_available()
+        device = choose_device(self.device, torch.cuda.device_count(), mps=mps)
+        kind, _, index = device.partition(":")
+        where: dict[str, Any] = {"gpus": 0}
+        if kind != "cpu":
+            where = {"gpus": 1, "accelerator": kind, "devices": [int(index or 0)]}
+        # Wherever MPS exists, COMET asks its loader to fork, which torch refuses without a worker.
+        return {"num_workers": 1 if mps else 0, "progress_bar": shows_bars(), **where}
 
 
 def find_checkpoint(model: StrPath) -> tuple[Path, str]:
@@ -73,7 +88,7 @@ def find_checkpoint(model: StrPath) -> tuple[Path, str]:
         except KeyError as error:
             raise MmtkitError(
                 f"Cannot get the COMET model {model} from huggingface.co, and there is no such "
-                "file. Check the name and the connection, or name a checkpoint: --comet-model PATH."
+                "file. Check the name and the connection, or give the path of a checkpoint."
             ) from error
     path = path / "checkpoints" / "model.ckpt" if path.is_dir() else path
     if not (path.is_file() and (path.parent.parent / "hparams.yaml").is_file()):

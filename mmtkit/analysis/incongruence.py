@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from mmtkit.analysis.files import spelled_as
 from mmtkit.core.bleu import Bleu
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import image_id
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import Inspector, Metric, Score, Scorer, Translator
-from mmtkit.core.sequences import check_lists
+from mmtkit.core.score_arguments import as_column, as_count, as_numbers, as_text, check_type
+from mmtkit.core.sequences import as_strings, check_lists
 from mmtkit.core.text import is_blank
 
 DEFAULT_SHUFFLES = 5
@@ -40,6 +42,8 @@ class ImageUse(Awareness):
 
 def wrong_images(names: Sequence[str], rng: np.random.Generator) -> list[str]:
     """Another of the list's images for each line, even where lines share one. Blanks stay."""
+    names = as_strings("names", as_column("names", names))
+    check_type("rng", rng, np.random.Generator, "a generator from numpy.random.default_rng")
     ids = [image_id(name) for name in names]
     spelling = {id_: name for id_, name in zip(ids, names, strict=True) if id_}
     if len(spelling) < 2:
@@ -55,8 +59,10 @@ def awareness(right: Sequence[float], *wrong: Sequence[float]) -> Awareness:
 
     Higher scores are better. The shuffles share their sentences, so they are averaged, not pooled.
     """
-    check_lists(right=right, **{f"shuffle {n}": scores for n, scores in enumerate(wrong, 1)})
-    if not wrong or not len(right):
+    right = as_numbers("right", right)
+    wrong = tuple(as_numbers(f"wrong {n}", scores) for n, scores in enumerate(wrong, 1))
+    check_lists(right=right, **{f"wrong {n}": scores for n, scores in enumerate(wrong, 1)})
+    if not wrong or not right:
         raise InputError("Awareness needs sentences, scored with right and with wrong images.")
     gains = np.subtract(right, wrong, dtype=np.float64)  # (shuffles, sentences)
     gains[np.abs(gains) < _ROUNDING] = 0
@@ -81,8 +87,13 @@ def image_use(
     `metric` (BLEU by default) scores the translations. Awareness is in the reference's
     log-probability if the model is a Scorer, and otherwise in sentence scores of `metric`.
     """
+    check_type("model", model, Translator, "a loaded model or another Translator")
+    check_type("corpus", corpus, Corpus, "a Corpus")
+    check_type("metric", metric, Metric | None, "a metric, such as Bleu(lang)")
+    shuffles, seed = as_count("shuffles", shuffles, least=1), as_count("seed", seed)
     metric = metric or Bleu(model.tgt)
-    rows = zip(corpus[model.src], corpus[model.tgt], corpus[IMAGES], strict=True)
+    src, tgt = (spelled_as(lang, corpus.languages) for lang in (model.src, model.tgt))
+    rows = zip(corpus[src], as_text(tgt, corpus[tgt]), corpus[IMAGES], strict=True)
     if not (filled := [row for row in rows if not is_blank(row[0])]):
         raise InputError(f"{corpus.name} has no sentence.")
     sources, references, names = map(list, zip(*filled, strict=True))
@@ -90,7 +101,7 @@ def image_use(
     lists = [names, *(wrong_images(names, rng) for _ in range(shuffles))]
 
     def trial(images: list[str]) -> tuple[Score, list[float]]:
-        outputs = model.translate(sources, images)
+        outputs = as_text("translations", model.translate(sources, images))
         score = metric.corpus(outputs, references)
         if isinstance(model, Scorer):
             return score, [float(p.sum()) for p in model.log_probs(sources, references, images)]

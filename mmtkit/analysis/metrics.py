@@ -1,4 +1,4 @@
-"""chrF and TER through sacrebleu, and every metric by name."""
+"""Every metric by name, and the ways of scoring."""
 
 import math
 import re
@@ -6,46 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-from sacrebleu.metrics import CHRF, TER
-
+from mmtkit.analysis.chrf import Chrf
 from mmtkit.analysis.comet import DEFAULT_MODEL, Comet
-from mmtkit.core.bleu import Bleu, SacreMetric
+from mmtkit.analysis.ter import Ter
+from mmtkit.core.bleu import Bleu
 from mmtkit.core.errors import InputError, unknown_name
-from mmtkit.core.languages import base_language
-from mmtkit.core.measurement import Measurement, MeasuringMetric, check_hypotheses
+from mmtkit.core.measurement import Measurement, MeasuringMetric
 from mmtkit.core.protocols import Metric, Segmenter
+from mmtkit.core.score_arguments import as_test_set, check_language, check_type
+from mmtkit.core.score_checks import check_texts
 
 MetricName = Literal["bleu", "chrf", "ter", "comet"]
 
 METRICS = get_args(MetricName)
-MAX_TER_WORDS = 300  # its search for shifts takes seconds on such a line
+SCORE_NAMES = {"bleu": Bleu.name, "chrf": Chrf.name, "ter": Ter.name, "comet": Comet.name}
 
 _MOSES_ESCAPE = re.compile(r"(?:^| )&(?:apos|quot);")
-
-
-class Chrf(SacreMetric):
-    """chrF, which ignores spaces and so needs no tokeniser."""
-
-    def __init__(self, *, lowercase: bool = False) -> None:
-        super().__init__("chrF2", CHRF(lowercase=lowercase))
-
-
-class Ter(SacreMetric):
-    """Translation edit rate; lower is better. As in sacrebleu, it ignores case."""
-
-    def __init__(self, lang: str, *, tokenized: bool = False) -> None:
-        unspaced = base_language(lang) in ("ja", "zh") and not tokenized
-        self._ter = TER(asian_support=unspaced, normalized=unspaced)
-        super().__init__("TER", self._ter)
-
-    def check(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> None:
-        super().check(hypotheses, references)
-        for number, lines in enumerate(zip(hypotheses, *references, strict=True), 1):
-            if max(len(self._ter.tokenizer(line).split()) for line in lines) > MAX_TER_WORDS:
-                raise InputError(
-                    f"Line {number} has more than {MAX_TER_WORDS} words, too many for TER. "
-                    "Split it into sentences, or use another metric."
-                )
 
 
 class Segmented(MeasuringMetric):
@@ -64,17 +40,18 @@ class Segmented(MeasuringMetric):
 
     def _segment(
         self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]
-    ) -> list[list[str]]:
-        check_hypotheses(hypotheses, references)  # first, as a tokeniser would hide subword marks
-        for number, lines in enumerate(zip(hypotheses, *references, strict=True), 1):
-            if any(map(_MOSES_ESCAPE.search, lines)):
+    ) -> list[list]:
+        outputs, sets = as_test_set(hypotheses, references)
+        for number, lines in enumerate(zip(outputs, *sets, strict=True), 1):
+            if any(map(_MOSES_ESCAPE.search, filter(None, lines))):
                 raise InputError(
                     f"Line {number} is tokenised already, with Moses escapes, and the {self.label} "
                     "protocol takes raw text. Use raw files, or tokenised ones with --tokenized."
                 )
+        check_texts(outputs, sets)  # first, as a tokeniser would hide tabs and subword marks
         return [
-            [" ".join(self.segmenter.segment(line)) for line in lines]
-            for lines in (hypotheses, *references)
+            [line and " ".join(self.segmenter.segment(line)) for line in lines]
+            for lines in (outputs, *sets)
         ]
 
 
@@ -90,14 +67,17 @@ class Scoring:
     device: str = "auto"  # of COMET
 
     def __post_init__(self) -> None:
+        check_language("lang", self.lang)
+        check_type("protocol", self.protocol, tuple | None, "a pair of a name and a segmenter")
         if self.protocol and self.tokenized:
             raise InputError("A protocol takes raw text, so it cannot go with tokenized.")
 
     def metric(self, name: str, sources: Sequence[str] | None = None) -> MeasuringMetric:
         """Only COMET reads the `sources`. It takes text as it is, whatever the protocol."""
+        check_type("name", name, str, "the name of a metric")
         if name == "comet":
             if sources is None:
-                raise InputError("COMET reads the source sentences too. Give them: --source FILE.")
+                raise InputError("COMET reads the source sentences too. Pass them as sources.")
             return Comet(sources, self.comet_model, self.device)
         tokenized = self.tokenized or self.protocol is not None
         metric: MeasuringMetric
@@ -116,8 +96,11 @@ def measure(metric: Metric, hypotheses: Sequence[str], *references: Sequence[str
     """Measure with one of our metrics, or with your own if it is a mean over sentences."""
     if isinstance(metric, MeasuringMetric):
         return metric.measure(hypotheses, *references)
-    score = metric.corpus(hypotheses, *references)
-    scores = metric.sentences(hypotheses, *references)
+    check_type("metric", metric, Metric, "a metric, such as Bleu(lang)")
+    outputs, given = as_test_set(hypotheses, references)
+    sets: Sequence[Sequence] = given  # a missing reference stays None, as sacrebleu takes it
+    score = metric.corpus(outputs, *sets)
+    scores = metric.sentences(outputs, *sets)
     found = Measurement.of_scores(scores, score.name, score.signature)
     if not math.isclose(found.score.score, score.score, rel_tol=1e-5, abs_tol=1e-8):
         raise InputError(

@@ -7,13 +7,18 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import regex
+
 from mmtkit.core.text import words
 
 JOINER, WORD_START = "@@", "▁"
+NO_SPACE, SPACE = "￭", "␣"  # the marks of the `joiners` step
 
 _LATIN_ACCENT = re.compile("[\u0300-\u036f]")  # not the voicing marks of Japanese
 _NO_LETTERS = re.compile(r"[\W_]+")
-_OUTER_PUNCTUATION = re.compile(r"^[\W_]+|(?<![\W_])[\W_]+$")
+# Unlike re's, this \W leaves a vowel sign at the end of its word.
+_OUTER_PUNCTUATION = regex.compile(r"^[\W_]+|(?<![\W_])[\W_]+$")
+_BYTES = re.compile("(?:<0x[0-9A-F]{2}>)+")
 _UNSPACED_SCRIPT = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
 
 
@@ -31,7 +36,9 @@ def letters(text: str) -> str:
 
 
 def unmarked(piece: str) -> str:
-    return piece.removesuffix(JOINER).replace(WORD_START, "")
+    return (
+        piece.removesuffix(JOINER).replace(WORD_START, "").replace(NO_SPACE, "").replace(SPACE, "")
+    )
 
 
 class Word(NamedTuple):
@@ -39,7 +46,12 @@ class Word(NamedTuple):
 
     @property
     def text(self) -> str:
-        return "".join(map(unmarked, self.pieces))
+        return _BYTES.sub(_decoded, "".join(map(unmarked, self.pieces)))
+
+
+def _decoded(tokens: re.Match[str]) -> str:
+    """A character that a vocabulary lacks is written as its bytes."""
+    return bytes.fromhex(tokens[0].replace("<0x", "").replace(">", "")).decode(errors="replace")
 
 
 def split_words(line: str, *, finest: bool = False) -> list[Word]:
@@ -61,6 +73,11 @@ def split_words(line: str, *, finest: bool = False) -> list[Word]:
         grouped[-1].append(token)
         previous = token
     return [Word(tuple(pieces)) for pieces in grouped]
+
+
+def count_words(line: str) -> int:
+    """A mark that stands alone is no word."""
+    return sum(bool(word.text) for word in split_words(line))
 
 
 def with_joiners(line: str) -> list[str]:

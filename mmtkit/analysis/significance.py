@@ -1,6 +1,6 @@
 """Is one system better than another? Paired tests over sentences, and over runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, get_args
 
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.measurement import Measurement
 from mmtkit.core.progress import progress_bar
+from mmtkit.core.score_arguments import as_count, check_type
+from mmtkit.core.sequences import as_list
 
 Test = Literal["randomization", "bootstrap"]
 Interval = tuple[float, float]
@@ -67,7 +69,9 @@ def compare(
     Two single runs get `test`. Where either has more, a t-test counts the variation between runs
     as well as that between sentences.
     """
-    runs = {name: [m] if isinstance(m, Measurement) else list(m) for name, m in systems.items()}
+    check_type("systems", systems, Mapping, "a dictionary of measurements by name")
+    runs = {name: _as_runs(f"systems[{name!r}]", given) for name, given in systems.items()}
+    resamples, seed = as_count("resamples", resamples), as_count("seed", seed)
     _check(runs, test, resamples)
     with progress_bar("Resampling", 2 * len(runs) - 1) as bar:
         resampled = {name: _System(own, resamples, seed) for name, own in bar.over(runs.items())}
@@ -97,9 +101,17 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return corrected.tolist()
 
 
+def _as_runs(name: str, given: Any) -> list[Measurement]:
+    listed = isinstance(given, Iterable) and not isinstance(given, str)
+    runs = as_list(name, given) if listed else [given]
+    for run in runs:
+        check_type(name, run, Measurement, "what a metric's measure gives, or a list of such")
+    return runs
+
+
 def _check(runs: Mapping[str, list[Measurement]], test: str, resamples: int) -> None:
     if test not in get_args(Test):
-        raise unknown_name("test", test, get_args(Test))
+        raise unknown_name("test", str(test), get_args(Test))
     if not MIN_RESAMPLES <= resamples <= MAX_RESAMPLES:
         raise InputError(f"Resamples must be from {MIN_RESAMPLES} to {MAX_RESAMPLES:,}.")
     if not runs or not all(runs.values()):
@@ -119,7 +131,9 @@ class _System:
 
     def __init__(self, runs: list[Measurement], resamples: int, seed: int) -> None:
         self.runs = runs
-        self.scores = np.array([run.score.score for run in runs])
+        self.bounds = runs[0].score.bounds
+        # A perfect BLEU is a rounding error above 100, and so would lie outside its interval.
+        self.scores = np.clip([run.score.score for run in runs], *self.bounds)
         self.mean = float(self.scores.mean())
         self.spread = float(self.scores.std(ddof=1)) if len(runs) > 1 else None
         rng, size = np.random.default_rng([seed, 0]), len(runs[0].sentences)
@@ -133,8 +147,10 @@ class _System:
 
     def interval(self) -> Interval:
         if self.spread is None:
-            return _percentiles(self.sample_means)
-        return _t_estimate(self.mean, self.sample_means, [(self, len(self.runs))])[0]
+            interval = _percentiles(self.sample_means)
+        else:
+            interval, _ = _t_estimate(self.mean, self.sample_means, [(self, len(self.runs))])
+        return _within(interval, *self.bounds)
 
     def run_variance(self) -> float:
         """The variance between runs, less the part that resampling sentences already counts."""
@@ -157,6 +173,8 @@ def _test(baseline: _System, system: _System, test: Test, resamples: int, seed: 
             by_chance = _swapped_differences(baseline.runs[0], system.runs[0], resamples, seed)
         p_value = (int((by_chance >= abs(delta) - _ROUNDING).sum()) + 1) / (resamples + 1)
         interval, name = _percentiles(deltas), test
+    width = system.bounds[1] - system.bounds[0]
+    interval = _within(interval, -width, width)
     return {"delta": delta, "delta_interval": interval, "p_uncorrected": p_value, "test": name}
 
 
@@ -197,6 +215,12 @@ def _t_estimate(
 
 def _totals(run: Measurement, sums: NDArray) -> NDArray:
     return np.array([run.total(row) for row in sums.tolist()])
+
+
+def _within(interval: Interval, least: float, most: float) -> Interval:
+    """Few runs give a t interval that is wider than the scale. The truth cannot lie outside it."""
+    low, high = np.clip(interval, least, most).tolist()
+    return low, high
 
 
 def _percentiles(samples: NDArray) -> Interval:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from mmtkit.analysis.segmented_words import (
     WORD_START,
     Word,
     align,
+    count_words,
     letters,
     plain,
     sentence_letters,
@@ -23,8 +24,9 @@ from mmtkit.analysis.segmented_words import (
     with_joiners,
 )
 from mmtkit.core.errors import InputError
-from mmtkit.core.sequences import check_lists
-from mmtkit.core.text import words
+from mmtkit.core.score_arguments import as_count, as_numbers, as_text, check_type
+from mmtkit.core.sequences import as_strings, check_lists
+from mmtkit.core.text import compose, words
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +41,14 @@ class Segmentation:
     scores: Sequence[float]
     training: Iterable[str] | None = None  # its training text, split in the same way
     outputs: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "lines", as_text("lines", self.lines))
+        object.__setattr__(self, "scores", as_numbers("scores", self.scores))
+        if self.outputs is not None:
+            object.__setattr__(self, "outputs", as_text("outputs", self.outputs))
+        if self.training is not None and not isinstance(self.training, Iterator):  # a stream stays
+            object.__setattr__(self, "training", as_strings("training", self.training))
 
 
 @dataclass(frozen=True)
@@ -74,6 +84,10 @@ class SubwordStudy:
 
     def examples(self, count: int, references: Sequence[str] | None = None) -> list[dict[str, Any]]:
         """The sentences whose scores differ most, in either direction."""
+        count = as_count("count", count)
+        if references is not None:
+            references = as_text("references", references)
+            check_lists(lines=self.a.lines, references=references)
         return [
             {
                 "line": row + 1,
@@ -100,6 +114,8 @@ class SubwordStudy:
 
 def subword_study(a: Segmentation, b: Segmentation) -> SubwordStudy:
     """Correlate each sentence's token edit distance with a's score less b's."""
+    check_type("a", a, Segmentation, "a Segmentation")
+    check_type("b", b, Segmentation, "a Segmentation")
     check_lists(a=a.lines, b=b.lines, scores_a=a.scores, scores_b=b.scores)
     check_lists(a=a.lines, outputs_a=a.outputs, outputs_b=b.outputs)
     pairs = list(zip(a.lines, b.lines, strict=True))
@@ -110,10 +126,10 @@ def subword_study(a: Segmentation, b: Segmentation) -> SubwordStudy:
                 f"{first[:80]!r} in a, and {second[:80]!r} in b."
             )
     # The finer of the two word tokenisers counts the words, so that the figures compare.
-    word_count = max(sum(len(split_words(line)) for line in side.lines) for side in (a, b))
+    word_count = max(sum(map(count_words, side.lines)) for side in (a, b))
     differences = np.subtract(a.scores, b.scores, dtype=np.float64).tolist()
-    if not word_count or not np.isfinite(differences).all():
-        raise InputError("The study needs sentences, and a finite score for each.")
+    if not word_count:
+        raise InputError("The study needs sentences.")
     # Against BPE, each of SentencePiece's word starts would count as a difference.
     schemes = {any(WORD_START in line for line in side.lines) for side in (a, b)}
     tokens = with_joiners if len(schemes) > 1 else words
@@ -187,7 +203,9 @@ def _read_training(side: Segmentation, wanted: set[Spelling], word_count: int) -
     known: set[str] = set()
     counts: Counter[Spelling] = Counter()
     for line in side.training:
-        known.update(words(line))
+        check_type("each line of training", line, str, "a string")
+        line = compose(line)
+        known.update(line.split())
         sentence = _spelling(split_words(line, finest=True))
         for place, word in enumerate(sentence):
             for spelling in by_first_word.get(word, ()):

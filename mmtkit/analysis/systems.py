@@ -1,15 +1,19 @@
 """Systems as commands name them: one file each, or NAME=GLOB for several runs."""
 
 import glob
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
-from mmtkit.analysis.files import parse_scores, read_together
-from mmtkit.analysis.metrics import Scoring
+from mmtkit.analysis.files import Sentences, parse_sentences
+from mmtkit.analysis.given_scores import measure_files
+from mmtkit.analysis.metrics import SCORE_NAMES, Scoring
 from mmtkit.core.errors import InputError, blamed_on
+from mmtkit.core.lines import aligned_length, display_name, read_lines
 from mmtkit.core.measurement import Measurement
 from mmtkit.core.progress import progress_bar
+from mmtkit.core.score_files import ScoreFile
 
 
 def named_paths(specs: Sequence[str]) -> dict[str, list[str]]:
@@ -39,34 +43,65 @@ def system_files(files: Sequence[str], specs: Sequence[str]) -> dict[str, list[s
 
 @dataclass(frozen=True)
 class Runs:
-    """Systems' output files, read together with the texts that they must line up with."""
+    """Systems' output files, read together with the files that they must line up with."""
 
     systems: Mapping[str, Sequence[str]]
-    lines: Mapping[str, list[str]]  # by path
+    outputs: Mapping[str, list[str]]  # by path
+    references: list[list[str]]  # by set
+    sources: list[str] | None
+    others: Mapping[str, list[str]]  # by path: files of anything but sentences to score
 
     @classmethod
-    def read(cls, systems: Mapping[str, Sequence[str]], *texts: str | None) -> "Runs":
-        outputs = (path for paths in systems.values() for path in paths)
-        return cls(systems, read_together(outputs, filter(None, texts)))
+    def read(
+        cls,
+        systems: Mapping[str, Sequence[str]],
+        references: Sequence[str] = (),
+        source: str | None = None,
+        others: Iterable[str | None] = (),
+    ) -> "Runs":
+        output_paths, other_paths = list(chain(*systems.values())), list(filter(None, others))
+        paths = filter(None, [*output_paths, *references, source, *other_paths])
+        lines = {path: list(read_lines(path)) for path in dict.fromkeys(paths)}
+        outputs = {path: parse_sentences(lines[path], path, "hyp")[0] for path in output_paths}
+        sets = [(p, found) for p in references for found in parse_sentences(lines[p], p, "ref")]
+        sources = [(source, parse_sentences(lines[source], source, "src")[0])] if source else []
+        texts = [*sources, *sets, *outputs.items()]
+        counted = {display_name(path): lines[path] for path in other_paths}
+        for path, found in texts:
+            name = display_name(path)
+            if len(counted.setdefault(name, found.lines)) != len(found.lines):
+                counted[f"another part of {name}"] = found.lines  # WMT's files hold several
+        length = aligned_length(counted)
 
-    def measure(
-        self, scoring: Scoring, metric_name: str, references: Sequence[str], source: str | None
-    ) -> dict[str, list[Measurement]]:
-        metric = scoring.metric(metric_name, self.lines[source] if source else None)
-        sets = [self.lines[path] for path in references]
+        def aligned(found: Sentences) -> list[str]:
+            """In the order of the first file that has ids: a plain output follows its source."""
+            order = next((text for _, text in texts if text.keys), found)
+            return found.ordered_like(order)[:length]
+
+        return cls(
+            systems,
+            {path: aligned(found) for path, found in outputs.items()},
+            [aligned(found) for _, found in sets],
+            aligned(sources[0][1]) if sources else None,
+            {path: lines[path][:length] for path in other_paths},
+        )
+
+    def measure(self, scoring: Scoring, metric_name: str) -> dict[str, list[Measurement]]:
+        metric = scoring.metric(metric_name, self.sources)
 
         def measured(path: str) -> Measurement:
-            with blamed_on(path):
-                return metric.measure(self.lines[path], *sets)
+            with blamed_on(display_name(path)):
+                return metric.measure(self.outputs[path], *self.references)
 
         shown = metric_name != "comet"  # which has its own bar
         with progress_bar("Scoring", len(self.systems), show=shown) as bar:
             systems = bar.over(self.systems.items())
             return {name: list(map(measured, paths)) for name, paths in systems}
 
-    def as_scores(self) -> dict[str, list[Measurement]]:
-        """Where the files hold one score a line, and not translations."""
-        return {
-            system: [Measurement.of_scores(parse_scores(self.lines[p], p)) for p in paths]
-            for system, paths in self.systems.items()
-        }
+    def given_scores(
+        self, files: Mapping[str, Sequence[str]], metric_name: str | None = None
+    ) -> dict[str, list[Measurement]]:
+        """Each system's `files` of one score a line, which were read among the `others`."""
+        parsed = [ScoreFile.parse(self.others[path], path) for path in chain(*files.values())]
+        measured = iter(measure_files(parsed, SCORE_NAMES[metric_name] if metric_name else None))
+        return {system: [next(measured) for _ in paths] for system, paths in files.items()}

@@ -1,58 +1,108 @@
-"""BLEU, which both training and analysis need, and what all of sacrebleu's metrics share."""
+"""BLEU, which both training and analysis need."""
 
-from collections.abc import Sequence
-from typing import Any
+import logging
+from collections.abc import Hashable, Sequence
+from functools import reduce
+from itertools import chain
+from operator import and_, or_
+from typing import NamedTuple
 
-import numpy as np
 from sacrebleu.metrics import BLEU
 
 from mmtkit.core.errors import MmtkitError
 from mmtkit.core.languages import base_language
-from mmtkit.core.measurement import Measurement, MeasuringMetric, check_hypotheses
-from mmtkit.core.protocols import Score
+from mmtkit.core.sacre import SacreMetric, bag, signature_of
+from mmtkit.core.score_arguments import References, check_language
+from mmtkit.core.score_checks import has_split_punctuation
+from mmtkit.core.scripts import main_script
+
+logger = logging.getLogger(__name__)
+
+ORDER = 4
+
+_BY_LANGUAGE = {"ja": "ja-mecab", "ko": "ko-mecab", "zh": "zh"}
+_BY_SCRIPT = {"spaced": "13a", "han": "zh", "unspaced": "char"}
 
 
-class SacreMetric(MeasuringMetric):
-    """A sacrebleu metric behind the Metric protocol."""
+class _Expected(NamedTuple):
+    """Of one sentence's references."""
 
-    def __init__(self, name: str, corpus_metric: Any, sentence_metric: Any = None) -> None:
-        self.name = name
-        self._corpus_metric = corpus_metric
-        self._sentence_metric = sentence_metric or corpus_metric
-        self._references: list[list[str]] = []
-
-    def check(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> None:
-        check_hypotheses(hypotheses, references)
-
-    def measure(self, hypotheses: Sequence[str], *references: Sequence[str]) -> Measurement:
-        self.check(hypotheses, references)
-        # sacrebleu has no public way to its statistics. Its own paired tests call these methods.
-        if (given := [list(lines) for lines in references]) != self._references:
-            self._corpus_metric._ref_cache = self._corpus_metric._cache_references(given)
-            self._references = given  # the next system is usually scored against the same
-        rows = self._corpus_metric._extract_corpus_statistics(hypotheses, None)
-        score = self._corpus_metric._aggregate_and_compute(rows).score
-        return Measurement(
-            Score(self.name, score, str(self._corpus_metric.get_signature())),
-            [self._sentence_metric._compute_score_from_stats(row).score for row in rows],
-            np.array(rows, dtype=np.float64),
-            self.total,
-        )
-
-    def total(self, sums: Sequence[float]) -> float:
-        return self._corpus_metric._compute_score_from_stats(sums).score
+    lengths: list[int]
+    ngrams: list[set[Hashable]]  # by order; each as often as any one reference has it
 
 
 class Bleu(SacreMetric):
-    """BLEU with sacrebleu's tokeniser for `lang`, or split at spaces only if `tokenized`."""
+    """BLEU with sacrebleu's tokeniser for `lang`, or split at spaces only if `tokenized`.
+
+    Other languages that are written without spaces, such as Thai, are split into characters.
+    """
+
+    name = "BLEU"
 
     def __init__(self, lang: str, *, tokenized: bool = False, lowercase: bool = False) -> None:
-        options: dict[str, Any] = {"lowercase": lowercase}
-        if tokenized:
-            options |= {"tokenize": "none", "force": True}
-        else:
-            options["trg_lang"] = base_language(lang)
+        super().__init__()
+        check_language("lang", lang)
+        self._lowercase = lowercase
+        self._tokenizer = "none" if tokenized else _BY_LANGUAGE.get(base_language(lang))
         try:
-            super().__init__("BLEU", BLEU(**options), BLEU(**options, effective_order=True))
-        except RuntimeError as error:  # the Korean tokeniser is an extra of sacrebleu's
+            self._sacrebleu = BLEU(lowercase=lowercase, tokenize=self._tokenizer)
+        except RuntimeError as error:  # the Korean tokeniser is an extra, which the message names
             raise MmtkitError(" ".join(str(error).split())) from error
+
+    def check(self, hypotheses: Sequence[str], references: References) -> None:
+        super().check(hypotheses, references)
+        if all(len(self._tokens(line)) < ORDER for line in hypotheses):
+            logger.warning(
+                "Every hypothesis has fewer than four tokens, so BLEU is 0 by its definition. "
+                "Use chrF for such short lines."
+            )
+        elif self._tokenizer != "none" and has_split_punctuation(hypotheses):
+            logger.warning(
+                "The text looks tokenised, and BLEU splits it again as if it were raw. "
+                "To split at spaces only, score it as tokenized."
+            )
+
+    def total(self, sums: Sequence[float]) -> float:
+        return _bleu(sums, effective_order=False)
+
+    def _sentence_score(self, counts: Sequence[float]) -> float:
+        return _bleu(counts, effective_order=True)
+
+    def _prepare(self, references: list[list[str]]) -> tuple[list[_Expected], str]:
+        if self._tokenizer is None:
+            tokenizer = _BY_SCRIPT[main_script(chain(*references))]
+            self._sacrebleu = BLEU(lowercase=self._lowercase, tokenize=tokenizer)
+        return list(map(self._expected, references)), signature_of(self._sacrebleu, references)
+
+    def _expected(self, references: list[str]) -> _Expected:
+        tokens = list(map(self._tokens, references))
+        by_order = zip(*map(_ngrams, tokens), strict=True)
+        return _Expected(list(map(len, tokens)), [reduce(or_, bags) for bags in by_order])
+
+    def _count(self, hypothesis: str, prepared: _Expected) -> list[int]:
+        """Its length, the nearest reference's, and by order its matches and then its n-grams."""
+        tokens = self._tokens(hypothesis)
+        length = len(tokens)
+        nearest = min(prepared.lengths, key=lambda other: (abs(other - length), other))
+        matches = map(len, map(and_, _ngrams(tokens), prepared.ngrams))
+        return [length, nearest, *matches, *(max(0, length - n) for n in range(ORDER))]
+
+    def _tokens(self, line: str) -> list[str]:
+        cased = line.lower() if self._lowercase else line
+        return self._sacrebleu.tokenizer(cased.rstrip()).split()
+
+
+def _ngrams(tokens: list[str]) -> list[set[Hashable]]:
+    shifted = [tokens[start:] for start in range(ORDER)]
+    return [bag(list(zip(*shifted[:order], strict=False))) for order in range(1, ORDER + 1)]
+
+
+def _bleu(counts: Sequence, *, effective_order: bool) -> float:
+    return BLEU.compute_bleu(
+        correct=list(counts[2 : 2 + ORDER]),
+        total=list(counts[2 + ORDER :]),
+        sys_len=int(counts[0]),
+        ref_len=int(counts[1]),
+        smooth_method="exp",
+        effective_order=effective_order,
+    ).score

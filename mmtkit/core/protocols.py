@@ -1,5 +1,6 @@
 """The interfaces where subpackages meet. An implementation inherits nothing."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -86,7 +87,14 @@ class Score:
 
     @property
     def higher_is_better(self) -> bool:
-        return self.name != "TER"
+        return self.name not in ("TER", "perplexity")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the most that the metric can give."""
+        known = {"BLEU": (0.0, 100.0), "chrF2": (0.0, 100.0), "TER": (0.0, math.inf)}
+        known |= {"perplexity": (1.0, math.inf), "log-probability": (-math.inf, 0.0)}
+        return known.get(self.name, (-math.inf, math.inf))
 
     def __float__(self) -> float:
         return self.score

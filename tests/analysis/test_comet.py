@@ -3,6 +3,7 @@
 import shutil
 from importlib.metadata import version
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pytest
@@ -105,3 +106,21 @@ def test_code_in_a_checkpoint_is_not_run(checkpoint, score, tmp_path):
     options = ["--source", write(tmp_path / "src", SOURCES), "--comet-model", folder]
     assert "could run code" in refusal(*score, *options)
     assert not (tmp_path / "trace").exists()
+
+
+def test_it_scores_where_apples_gpu_exists(checkpoint, monkeypatch):
+    expected = their_scores(checkpoint, FIRST)
+    monkeypatch.setattr("torch.backends.mps.is_available", lambda: True)
+    with pytest.raises(ValueError, match="num_workers"):  # the package's own default
+        their_scores(checkpoint, FIRST)
+    found = analysis.Comet(SOURCES, checkpoint, "cpu").sentences(OUTPUTS, FIRST)
+    assert found == pytest.approx(expected, abs=1e-6)
+
+
+def test_it_takes_arrays_decomposed_accents_and_a_missing_reference(checkpoint):
+    first, second = (np.array(their_scores(checkpoint, lines)) for lines in (FIRST, SECOND))
+    decomposed = np.array([normalize("NFD", line) for line in OUTPUTS])
+    metric = analysis.Comet(np.array(SOURCES), checkpoint)
+    found = metric.measure(decomposed, FIRST, [None, *SECOND[1:]])
+    assert found.sentences == pytest.approx([first[0], *((first + second) / 2)[1:]], abs=1e-6)
+    assert found.score.signature.startswith("nrefs:var|")

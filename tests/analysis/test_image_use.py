@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from mmtkit import Corpus, analysis, models
+from mmtkit.analysis.reporting.findings import image_use_table
 from mmtkit.core import InputError, image_id, read_lines
 from tests.support import read, refusal, run, run_json, write
 
@@ -97,7 +98,9 @@ def test_another_toolkits_scores_give_the_same_awareness(probe, scene_model, sce
     assert "Give MODEL" in refusal("analysis", "image-use", *flags[:2])
 
 
-def test_contrastive_accuracy_is_a_half_without_the_picture(probe, scenes, tmp_path):
+@pytest.fixture
+def commute(scenes, tmp_path):
+    """Pairs of scenes that share their source, in CoMMuTE's layout."""
     by_source = {}
     for row in zip(scenes.train["ja"], scenes.train["en"], scenes.train.images, strict=True):
         by_source.setdefault(row[0], []).append(row)
@@ -109,8 +112,89 @@ def test_contrastive_accuracy_is_a_half_without_the_picture(probe, scenes, tmp_p
     names = ["src.ja", "correct.en", "incorrect.en", "img.order"]
     for name, column in zip(names, zip(*lines, strict=True), strict=True):
         write(tmp_path / name, column)
-    assert run_json(*probe("contrastive", "transformer", tmp_path))["accuracy"] == 0.5
-    assert run_json(*probe("contrastive", "gated", tmp_path))["accuracy"] > 0.9
+    return tmp_path
+
+
+def test_contrastive_accuracy_is_a_half_without_the_picture(probe, commute):
+    assert run_json(*probe("contrastive", "transformer", commute))["accuracy"] == 0.5
+    assert run_json(*probe("contrastive", "gated", commute))["accuracy"] > 0.9
+
+
+def test_every_route_gives_one_contrastive_accuracy(probe, scene_model, scenes, commute):
+    # Said twice, a sentence is still likelier for each token than one stray word, but not in all.
+    correct = read(commute / "correct.en")
+    write(commute / "correct.en", [f"{line} {line}" for line in correct])
+    write(commute / "incorrect.en", ["red"] * len(correct))
+    direct = run_json(*probe("contrastive", "gated", commute))
+
+    def through_files(*options, piped=False):
+        flags = []
+        for name in ("correct", "incorrect"):
+            path = commute / f"{name}-{len(options)}-{piped}"
+            scoring = ["models", "score", scene_model("gated"), "-i", commute / "src.ja", *options]
+            scoring += ["--targets", commute / f"{name}.en", "--images", commute / "img.order"]
+            scoring += ["--features", scenes.store.folder]
+            if piped:
+                path.write_text(run(*scoring))
+            else:
+                run(*scoring, "-o", path)
+            flags += [f"--scores-{name}", path]
+        return ["analysis", "contrastive", *flags]
+
+    totals = through_files()
+    assert run_json(*totals) == direct
+    assert analysis.Contrast.of(*analysis.read_scores(*totals[3::2])).accuracy != direct["accuracy"]
+    assert run_json(*through_files("--perplexity")) == direct
+    assert run_json(*through_files("--perplexity", piped=True)) == direct
+    assert "would favour the shorter" in refusal(*through_files(piped=True))
+    assert "higher are better" in refusal(*totals, "--better", "lower")
+
+
+def test_perplexities_count_as_in_commutes_own_script(tmp_path):
+    correct, incorrect = np.random.default_rng(0).lognormal([[2], [2.3]], 0.3, (2, 50))
+    files = write(tmp_path / "correct", correct), write(tmp_path / "incorrect", incorrect)
+    command = ["analysis", "contrastive", "--scores-correct", files[0]]
+    command += ["--scores-incorrect", files[1]]
+    expected = np.mean(correct < incorrect)
+    assert run_json(*command)["accuracy"] == expected > 0.5
+    for sign, better in [(-1, "higher"), (0.1, "lower")]:
+        for path, scores in zip(files, (correct, incorrect), strict=True):
+            write(path, sign * np.log(scores))
+        assert "--better" in refusal(*command)
+        assert run_json(*command, "--better", better)["accuracy"] == expected
+    assert "--features has no effect" in refusal(*command, "--features", "store")
+
+
+def test_a_models_languages_are_found_under_other_codes(probe, scenes, commute):
+    expected = run_json(*probe("contrastive", "gated", commute))
+    for path in list(commute.glob("*.[ej][na]")):
+        path.rename(path.with_suffix({".en": ".eng", ".ja": ".jpn_Jpan"}[path.suffix]))
+    assert run_json(*probe("contrastive", "gated", commute)) == expected
+    texts = {"jpn": scenes.val["ja"], "eng": scenes.val["en"]}
+    Corpus.from_columns(texts, scenes.val.images).write(commute / "val")
+    found, expected = (
+        run_json(*probe("image-use", "gated", folder / "val"), "--shuffles", 1)
+        for folder in (commute, scenes.folder)
+    )
+    assert found == expected
+
+
+def test_scores_with_different_signatures_get_their_own_columns():
+    class Copies:
+        src, tgt, uses_images = "en", "de", True
+
+        def translate(self, sentences, image_ids=None):
+            return sentences
+
+    corpus = Corpus.from_columns({"eng": ["Hund", "Katze"], "deu": ["hund", "katze"]}, ["1", "2"])
+    cased, lower = (
+        analysis.image_use(Copies(), corpus, metric=analysis.Chrf(lowercase=lowercase))
+        for lowercase in (False, True)
+    )
+    first, second = image_use_table({"cased": [cased], "lower": [lower]}).rows
+    assert (first[4], second[1], second[4]) == ("", "", "100.00")
+    with pytest.raises(InputError, match="scored alike"):
+        image_use_table({"mixed": [cased, lower]})
 
 
 def test_commute_is_read_as_it_is_published(data):

@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 from mmtkit import Corpus, analysis, models
@@ -25,6 +27,8 @@ from tests.support import TINY, read, refusal, run, run_json, write
         ),
         ({"keep_first": 2}, "A  dog runs fast.", "A dog [MASK] [MASK]", "runs fast."),
         ({"keep_first": 2}, "", "", ""),
+        ({"listed": ["gru\u0308n"]}, "grün, gru\u0308n", "[MASK_W], [MASK_W]", "grün grün"),
+        ({"listed": ["बिल्ली"]}, "बिल्ली सो रही है।", "[MASK_W] सो रही है।", "बिल्ली"),
         ({"listed": ["犬"], "segmenter": MeCab()}, "犬が走る。", "[MASK_W]が走る。", "犬"),
     ],
 )
@@ -69,9 +73,24 @@ def test_a_masked_corpus_trains_with_whole_masks_and_is_scored(tmp_path):
 
     masked = Corpus.read(tmp_path / "masked", ["en", "de"])
     settings = TINY | {"max_steps": 1}
-    models.train(masked, masked, src="en", tgt="de", settings=settings, out=tmp_path / "model")
+    valid = Corpus.from_columns({"en": ["A cat."], "de": ["Eine Katze."]})
+    models.train(masked, valid, src="en", tgt="de", settings=settings, out=tmp_path / "model")
     assert "[MASK_C]" in models.load(tmp_path / "model").source.segmenter.segment("A [MASK_C].")
 
     output = write(tmp_path / "output", ["Ein roter Hund."] * 2)
     flags = ["--data", tmp_path / "masked", "--lang", "de"]
     assert run_json("analysis", "masked-accuracy", output, *flags)["strict"] == 0.5
+
+
+@pytest.mark.parametrize("forms", list(product(["grün", "gru\u0308n"], repeat=3)))
+def test_composed_and_decomposed_forms_are_one_word(forms):
+    output, reference, listed = forms
+    found = analysis.masked_accuracy([output], [reference], ["green"], {"green": [listed]})
+    assert (found.strict, found.n) == (1, 1)
+
+
+@pytest.mark.parametrize(("lang", "line"), [("yue", "一隻狗喺度跑"), ("tha", "สุนัขวิ่งเล่น")])
+def test_text_without_spaces_must_be_split_before_it_is_masked(tmp_path, lang, line):
+    Corpus.from_columns({lang: [line], "en": ["A dog runs."]}).write(tmp_path / "a")
+    flags = ["--data", tmp_path / "a", "--src", lang, "--tgt", "eng", "--keep-first", 1]
+    assert "--tokenized" in refusal("analysis", "mask", *flags, "-o", tmp_path / "b")

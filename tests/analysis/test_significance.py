@@ -148,3 +148,38 @@ def test_sentence_scores_written_by_one_command_are_compared_by_the_next(tmp_pat
     assert analysis.read_scores(files[1]) == [expected]
     assert system["score"] == pytest.approx(np.mean(expected))
     assert system["p_value"] < 0.01
+
+
+@pytest.mark.parametrize("name", ["bleu", "chrf", "ter"])
+@pytest.mark.parametrize("shares", [(0.05, 0.7), (0, 0), (0,), (1, 0.9)])
+def test_an_interval_stays_within_the_metrics_range(name, shares):
+    metric = analysis.Scoring("en").metric(name)
+    runs = [metric.measure(damaged(share, 1)[:30], REFERENCE[:30]) for share in shares]
+    others = [metric.measure(damaged(share, 2)[:30], REFERENCE[:30]) for share in (0.1, 0.8)]
+    most = np.inf if name == "ter" else 100
+    systems = compare({"a": runs, "b": others}, resamples=100).systems
+    assert all(0 <= s.interval[0] <= s.score <= s.interval[1] <= most for s in systems)
+    low, high = systems[1].delta_interval
+    assert -most <= low <= systems[1].delta <= high <= most
+
+
+def test_each_metric_gives_its_own_comparison(tmp_path, scoring):
+    files = [write(tmp_path / str(share), damaged(share, 1)) for share in (0.3, 0.2)]
+    command = ["analysis", "compare", *files, *scoring, "--resamples", 100]
+    both = ["--metric", "chrf", "--metric", "ter"]
+    found = run_json(*command, *both, "--table", tmp_path / "table.md")
+    for name in ("chrf", "ter"):
+        assert found["metrics"][name]["systems"] == run_json(*command, "--metric", name)["systems"]
+    assert found["systems"] == found["metrics"]["chrf"]["systems"]
+    assert (tmp_path / "table.md").read_text().startswith("| System | chrF2 | TER |")
+    text = run(*command, *both)
+    assert "chrF2 (nrefs" in text
+    assert "Lower TER is better" in text
+
+
+def test_a_test_that_would_not_be_used_is_refused(tmp_path, scoring):
+    for seed in (1, 2):
+        write(tmp_path / f"run-{seed}", damaged(0.3, seed))
+    systems = [tmp_path / "run-1", "--system", f"runs={tmp_path}/run-*"]
+    message = refusal("analysis", "compare", *systems, *scoring, "--test", "bootstrap")
+    assert "--test has no effect" in message

@@ -148,3 +148,16 @@ def test_the_word_table_finds_the_papers_two_kinds_of_case(data):
     assert found["shirtless"].b == "shirtless" != found["shirtless"].a
     assert found["shirtless"].training_count_b == " ".join(train).split().count("shirtless")
     assert "shirtless" in analysis.word_table(study, 1).markdown()
+
+
+def test_composed_and_decomposed_accents_are_no_difference():
+    composed, decomposed = ["ein Mäd@@ chen"], ["ein Ma\u0308d@@ chen"]
+    study = study_of(composed, decomposed, iter(decomposed), composed)
+    assert study.distances == [0]
+    assert [figures.unknown_rate for figures in study.figures] == [0, 0]
+
+
+def test_joiners_bytes_and_vowel_signs_spell_their_words():
+    study = study_of(["बि@@ ल्ली ￭ <0xC3>@@ <0xA9>@@ t ￭."], ["बिल्ली ét ."])
+    assert [word.word for word in study.words][:1] == ["बिल्ली"]
+    assert study.figures[1].pieces_per_word == 1

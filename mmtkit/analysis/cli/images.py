@@ -5,13 +5,16 @@ import operator
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 import numpy as np
 
 from mmtkit import analysis
-from mmtkit.analysis.cli.options import load_model, show
+from mmtkit.analysis.cli.options import load_model, refuse_unused, show
+from mmtkit.analysis.contrastive import Better
+from mmtkit.analysis.files import file_ending, read_score_files
+from mmtkit.analysis.given_scores import measure_files
 from mmtkit.analysis.incongruence import DEFAULT_SHUFFLES
 from mmtkit.analysis.reporting.findings import image_use_table
 from mmtkit.core.commands import (
@@ -35,12 +38,14 @@ if TYPE_CHECKING:
 def _read_checked(model: "Model", prefixes: Sequence[str], languages: Sequence[str]) -> Corpus:
     """The corpora as one, with their image names made ids, and their faults named by line."""
     parts = []
-    for corpus in (Corpus.read(prefix, languages) for prefix in prefixes):
-        texts = {lang: corpus[lang] for lang in languages}
+    for prefix in prefixes:
+        endings = {lang: file_ending(prefix, lang) for lang in languages}
+        corpus = Corpus.read(prefix, list(endings.values()))
+        texts = {lang: corpus[ending] for lang, ending in endings.items()}
         for lang, lines in texts.items():
-            model.check_lengths(lines, f"{corpus.name}.{lang}", target=lang != model.src)
+            model.check_lengths(lines, f"{corpus.name}.{endings[lang]}", target=lang != model.src)
         if model.uses_images:
-            needed = corpus.filled_rows([model.src])
+            needed = corpus.filled_rows([endings[model.src]])
             images = list(corpus.image_ids(model.require_store(), needed))
         else:
             images = corpus[IMAGES]
@@ -86,7 +91,10 @@ def image_use(
         )
         show(as_json, asdict(result), image_use_table({folder: [result]}))
     elif scores_right and scores_wrong and not folder:
-        found = analysis.awareness(*analysis.read_scores(scores_right, *scores_wrong))
+        refuse_unused("on files of scores", "prefixes", "shuffles", "seed", *options)
+        measured = measure_files(read_score_files(scores_right, *scores_wrong))
+        sign = 1 if measured[0].score.higher_is_better else -1
+        found = analysis.awareness(*([sign * value for value in m.sentences] for m in measured))
         show(as_json, asdict(found), f"Awareness {found.awareness:.4f}, p = {found.p_value:.2g}")
     else:
         raise click.UsageError("Give MODEL and --data, or --scores-right and --scores-wrong.")
@@ -112,14 +120,24 @@ def shuffle_images(source: str, output: str, seed: int, force: bool) -> None:
 @click.argument("folder", metavar="[MODEL]", required=False)
 @click.option("--data", metavar="DIR", help="A folder laid out as CoMMuTE's en-de.")
 @loading_options
-@click.option("--scores-correct", metavar="FILE", help="Without MODEL: higher is more likely.")
+@click.option(
+    "--scores-correct",
+    metavar="FILE",
+    help="Without MODEL: what `models score` wrote, or perplexities.",
+)
 @click.option("--scores-incorrect", metavar="FILE", help="Those of the other translations.")
+@click.option(
+    "--better",
+    type=click.Choice(get_args(Better)),
+    help="For other scores, which must be means per token: which ones are better.",
+)
 @json_option
 def contrastive(
     folder: str | None,
     data: str | None,
     scores_correct: str | None,
     scores_incorrect: str | None,
+    better: Better | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -129,10 +147,12 @@ def contrastive(
     mmtkit analysis contrastive model --data CoMMuTE/en-de --features commute-store
     """
     if folder and data and not (scores_correct or scores_incorrect):
+        refuse_unused("with MODEL", "better")
         model = load_model(folder, **options)
         found = analysis.contrastive_accuracy(model, data, model.src, model.tgt)
     elif scores_correct and scores_incorrect and not folder:
-        found = analysis.Contrast.of(*analysis.read_scores(scores_correct, scores_incorrect))
+        refuse_unused("on files of scores", "data", *options)
+        found = analysis.Contrast.read(scores_correct, scores_incorrect, better)
     else:
         raise click.UsageError("Give MODEL and --data, or --scores-correct and --scores-incorrect.")
     text = f"Accuracy {found.accuracy:.1%} on {found.n} lines. Ties, which fail: {found.ties}."
@@ -152,7 +172,7 @@ def inspect(folder: str, data: str, output: str, force: bool, **options: Any) ->
     mmtkit analysis inspect model --data data/test --features store -o test.jsonl
     """
     model = load_model(folder, **options)
-    check_text_output(output, force, f"{data}.{model.src}", f"{data}.{IMAGES}")
+    check_text_output(output, force, f"{data}.{file_ending(data, model.src)}", f"{data}.{IMAGES}")
     corpus = _read_checked(model, [data], [model.src])
     blocks = zip(*(chunks(corpus.column(name), 1000) for name in (model.src, IMAGES)), strict=True)
     write_lines(

@@ -1,12 +1,15 @@
 """`mmtkit analysis mask` and `masked-accuracy`."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
+from itertools import islice
 from typing import Any
 
 import click
 
 from mmtkit import analysis
 from mmtkit.analysis.cli.options import show
+from mmtkit.analysis.files import file_ending
 from mmtkit.analysis.masking import HIDDEN
 from mmtkit.core.commands import (
     data_option,
@@ -18,18 +21,25 @@ from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.languages import base_language
 from mmtkit.core.lines import aligned_length, read_lines
+from mmtkit.core.scripts import main_script
 from mmtkit.core.text import is_blank, words
 from mmtkit.tokenize import MeCab
 
 tokenized_option = click.option(
-    "--tokenized", is_flag=True, help="Japanese or Chinese is split already."
+    "--tokenized", is_flag=True, help="A language without spaces is split into words already."
 )
 
 
-def _word_finder(lang: str, tokenized: bool) -> MeCab | None:
-    if base_language(lang) == "zh" and not tokenized:
-        raise InputError("Split Chinese text into words first, and pass --tokenized.")
-    return MeCab() if base_language(lang) == "ja" and not tokenized else None
+def _word_finder(lang: str, lines: Iterable[str], tokenized: bool) -> MeCab | None:
+    if tokenized:
+        return None
+    if base_language(lang) == "ja":
+        return MeCab()
+    if main_script(islice(lines, 1000)) != "spaced":
+        raise InputError(
+            f"The {lang} text has no spaces between words. Split it first, and pass --tokenized."
+        )
+    return None
 
 
 @click.command()
@@ -59,9 +69,16 @@ def mask(
     mmtkit analysis mask --data data/train --src en --tgt de --colors -o masked/train
     """
     listed = [line for line in read_lines(word_list) if not is_blank(line)] if word_list else []
-    masking = analysis.Masking.of(listed=listed, segmenter=_word_finder(src, tokenized), **options)
+    if not (listed or options["colors"] or options["people"]) and options["keep_first"] is None:
+        raise click.UsageError(
+            "Say what to mask: --colors, --people, --words FILE or --keep-first K."
+        )
+    src, tgt = file_ending(data, src), file_ending(data, tgt)
+    corpus = Corpus.read(data, [src, tgt])
+    segmenter = _word_finder(src, corpus.column(src), tokenized)
+    masking = analysis.Masking.of(listed=listed, segmenter=segmenter, **options)
     made_by = {"masked": src, "from": data, "words": listed, **options}
-    masking(Corpus.read(data, [src, tgt]), src).write(out, made_by=made_by, force=force)
+    masking(corpus, src).write(out, made_by=made_by, force=force)
     counts = [len(words(line)) for line in read_lines(f"{out}.{HIDDEN}")]
     changed = f"{sum(map(bool, counts)):,} of {len(counts):,} lines"
     click.echo(f"Masked {sum(counts):,} words in {changed}.", err=True)
@@ -86,6 +103,7 @@ def masked_accuracy(
     \b
     mmtkit analysis masked-accuracy test.out --data masked/test --lang de
     """
+    lang = file_ending(data, lang)
     corpus, outputs = Corpus.read(data, [lang, HIDDEN]), analysis.read_output(hypotheses)
     length = aligned_length({hypotheses: outputs, f"{data}.{lang}": corpus[lang]})
     found = analysis.masked_accuracy(
@@ -93,7 +111,7 @@ def masked_accuracy(
         corpus[lang][:length],
         corpus[HIDDEN][:length],
         analysis.read_lexicon(lexicon) if lexicon else analysis.default_lexicon(lang),
-        _word_finder(lang, tokenized),
+        _word_finder(lang, corpus.column(lang), tokenized),
     )
     figures = (
         f"Strict {found.strict:.1%}, relaxed {found.relaxed:.1%}, " if found.n else "Undefined, "

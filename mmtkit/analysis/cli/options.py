@@ -1,9 +1,10 @@
 """The flags that several analysis commands share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
+from click.core import ParameterSource
 
 from mmtkit import features
 from mmtkit.analysis.comet import DEFAULT_MODEL
@@ -11,6 +12,7 @@ from mmtkit.analysis.metrics import METRICS, Scoring
 from mmtkit.analysis.reporting.tables import Table, table_format
 from mmtkit.analysis.significance import DEFAULT_RESAMPLES, Test
 from mmtkit.core.commands import check_text_output, device_option, option_group, seed_option
+from mmtkit.core.languages import base_language
 from mmtkit.core.manifests import package_versions, to_json
 from mmtkit.tokenize import Pipeline, multi30k_steps
 
@@ -19,18 +21,20 @@ if TYPE_CHECKING:
 
 METRIC = click.Choice(METRICS, case_sensitive=False)
 
-metric_option = click.option(
-    "--metric", type=METRIC, default="bleu", show_default=True, help="What to compare by."
-)
-metrics_option = click.option(
-    "--metric",
-    "metrics",
-    type=METRIC,
-    multiple=True,
-    default=["bleu"],
-    show_default=True,
-    help="May be repeated.",
-)
+
+def metrics_option(default: str, help: str = "May be repeated.") -> Any:
+    return click.option(
+        "--metric",
+        "metrics",
+        type=METRIC,
+        multiple=True,
+        default=[default],
+        callback=lambda _context, _parameter, names: list(dict.fromkeys(names)),
+        show_default=True,
+        help=help,
+    )
+
+
 scoring_options = option_group(
     click.option("--ref", "references", multiple=True, metavar="FILE", help="One reference set."),
     click.option("--lang", metavar="LANG", help="The language of the translations."),
@@ -81,14 +85,57 @@ table_option = click.option(
 )
 
 
+TEXT_OPTIONS = ("tokenized", "lowercase", "protocol")
+COMET_OPTIONS = ("source", "comet_model", "device")
+
+
+def is_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT
+
+
+def refuse_unused(when: str, *names: str) -> None:
+    """An option that would change nothing is refused, since its user expects a change."""
+    for parameter in click.get_current_context().command.params:
+        if parameter.name in names and is_given(parameter.name):
+            raise click.UsageError(f"{parameter.opts[-1]} has no effect {when}. Leave it out.")
+
+
 def make_scoring(
-    references: Sequence[str], lang: str | None, protocol: str | None, **options: Any
+    metrics: Sequence[str],
+    references: Sequence[str],
+    lang: str | None,
+    protocol: str | None,
+    also_used: Sequence[str] = (),
+    **options: Any,
 ) -> Scoring:
-    """From the values of `scoring_options`, all but `source`."""
+    """From the values of `scoring_options`, all but `source`.
+
+    `also_used` names those of COMET's options for which the command has another use.
+    """
     if not references or not lang:
         raise click.UsageError("Scoring translations needs --ref FILE and --lang LANG.")
-    prescribed = (protocol, Pipeline(multi30k_steps(lang))) if protocol else None
+    if "comet" not in metrics:
+        refuse_unused("without --metric comet", *set(COMET_OPTIONS) - set(also_used))
+    elif not is_given("source"):
+        raise click.UsageError("COMET reads the source sentences too. Give them: --source FILE.")
+    elif len(metrics) == 1:
+        refuse_unused("on COMET, which reads text as it is", *TEXT_OPTIONS)
+    prescribed = (protocol, Pipeline(multi30k_steps(base_language(lang)))) if protocol else None
     return Scoring(lang, protocol=prescribed, **options)
+
+
+def given_metric(metrics: Sequence[str]) -> str | None:
+    """With files of scores, `--metric` says what they hold, and nothing is scored."""
+    refuse_unused("on files of scores", "lang", *TEXT_OPTIONS, *COMET_OPTIONS)
+    if len(metrics) > 1:
+        raise click.UsageError("A file of scores holds one metric, so give one --metric.")
+    return metrics[0] if is_given("metrics") else None
+
+
+def check_test(systems: Mapping[str, Sequence[str]]) -> None:
+    baseline, *others = systems.values()
+    if len(baseline) > 1 or all(len(runs) > 1 for runs in others):
+        refuse_unused("unless the baseline and another system have one run each", "test")
 
 
 def check_table(path: str | None, force: bool, *inputs: str | None) -> None:

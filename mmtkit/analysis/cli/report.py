@@ -9,14 +9,17 @@ import click
 
 from mmtkit import analysis, features
 from mmtkit.analysis.cli.options import (
+    check_test,
     load_model,
     make_scoring,
     metrics_option,
+    refuse_unused,
     scoring_options,
     side_options,
     system_options,
     training_options,
 )
+from mmtkit.analysis.metrics import SCORE_NAMES
 from mmtkit.analysis.reporting.report import MAX_EXAMPLES
 from mmtkit.analysis.significance import Test
 from mmtkit.analysis.systems import Runs, named_paths, system_files
@@ -35,7 +38,7 @@ from mmtkit.core.lines import read_lines
 
 @click.command()
 @system_options
-@metrics_option
+@metrics_option("bleu")
 @scoring_options
 @click.option(
     "--scores",
@@ -97,7 +100,18 @@ def report(
         --ref test.de --lang de --source test.en --images test.images --image-dir photos \\
         --model text=text-model --model gated=gated-model --features store -o report.html
     """
-    scoring, systems = make_scoring(references, **options), system_files(files, specs)
+    also_used = ["source", "device"] if stores else ["source"]
+    scoring = make_scoring(metrics, references, also_used=also_used, **options)
+    systems = system_files(files, specs)
+    check_test(systems)
+    if not (a or b):
+        refuse_unused("without --a and --b", "train_a", "train_b")
+    if not stores:
+        refuse_unused("without --features", "user_modules")
+    if not (stores or image_dir):
+        refuse_unused("without --image-dir or --features", "images")
+    if not (model_specs or image_dir):
+        refuse_unused("without --model or --image-dir", "stores")
     folders, score_files = _by_system(model_specs, systems), _by_system(score_specs, systems)
     if (a or b) and not (a and b and len(systems) > 1):
         raise click.UsageError("The subword study needs --a, --b and two systems.")
@@ -107,23 +121,27 @@ def report(
         raise click.UsageError("Give --scores for every system, or for none.")
     if out == "-":
         raise click.UsageError("The report is a file. Name it: -o report.html.")
-    texts = [source, images, a, b, *references, *chain(*score_files.values())]
-    check_text_output(out, force, *texts, train_a, train_b, *chain(*systems.values()))
+    others = [images, a, b, *chain(*score_files.values())]
+    inputs = [source, *references, *others, train_a, train_b, *chain(*systems.values())]
+    check_text_output(out, force, *inputs)
 
-    runs = Runs.read(systems, *texts)
-    lines = runs.lines
-    measured = [Runs(score_files, lines).as_scores()] if score_files else []
-    measured += [runs.measure(scoring, metric, references, source) for metric in metrics]
+    runs = Runs.read(systems, references, source, others)
+    lines = runs.others
+    measured = [runs.given_scores(score_files)] if score_files else []
+    measured += [runs.measure(scoring, metric) for metric in metrics]
     comparisons = [analysis.compare(m, test=test, resamples=resamples, seed=seed) for m in measured]
+    labels = [comparison.metric for comparison in comparisons]
+    if score_files and labels[0] in SCORE_NAMES.values():
+        labels[0] = f"Mean sentence {labels[0]}"  # which is not the corpus score of that name
     scores = {name: found[0].sentences for name, found in measured[0].items()}
 
     inspections, provenance, pictures, study = {}, None, None, None
-    if stores and source and images:
+    if stores and runs.sources and images:
         provenance = features.open_store(*stores).info.provenance
         for name, (folder, *_) in folders.items():
             if Path(folder).is_dir():
                 model = load_model(folder, stores, user_modules=user_modules, device=scoring.device)
-                inspections[name] = model.inspect(lines[source], lines[images])
+                inspections[name] = model.inspect(runs.sources, lines[images])
     if image_dir and images:
         pictures = features.Thumbnails(image_dir, lines[images], provenance, images)
     if a and b:
@@ -133,16 +151,16 @@ def report(
             analysis.Segmentation(lines[b], second, read_lines(train_b) if train_b else None),
         )
     examples = analysis.Examples(
-        references=lines[references[0]],
-        outputs={name: lines[paths[0]] for name, paths in systems.items()},
+        references=runs.references[0],
+        outputs={name: runs.outputs[paths[0]] for name, paths in systems.items()},
         scores=scores,
-        sources=lines[source] if source else None,
+        sources=runs.sources,
         segmentations={"a": lines[a], "b": lines[b]} if a and b else {},
         inspections=inspections,
         pictures=pictures,
     )
     result = analysis.Report(
-        {comparison.metric: comparison for comparison in comparisons},
+        dict(zip(labels, comparisons, strict=True)),
         title=title,
         src=src,
         tgt=scoring.lang,

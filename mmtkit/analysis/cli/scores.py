@@ -9,9 +9,11 @@ import click
 from mmtkit import analysis
 from mmtkit.analysis.cli.options import (
     check_table,
+    check_test,
+    given_metric,
     make_scoring,
-    metric_option,
     metrics_option,
+    refuse_unused,
     scoring_options,
     show,
     system_options,
@@ -22,11 +24,12 @@ from mmtkit.analysis.systems import Runs, system_files
 from mmtkit.core.commands import check_text_output, force_option, json_option, output_option
 from mmtkit.core.lines import write_lines
 from mmtkit.core.manifests import to_json
+from mmtkit.core.score_files import write_scores
 
 
 @click.command()
 @click.argument("hypotheses", metavar="HYP")
-@metrics_option
+@metrics_option("bleu")
 @scoring_options
 @click.option("--sentences", is_flag=True, help="Write one score a line.")
 @output_option
@@ -50,10 +53,10 @@ def score(
     """
     if sentences and len(metrics) > 1 and not as_json:
         raise click.UsageError("--sentences writes one score a line, so it takes one --metric.")
-    scoring = make_scoring(references, **options)
+    scoring = make_scoring(metrics, references, **options)
     check_text_output(output, force, hypotheses, source, *references)
-    runs = Runs.read({"": [hypotheses]}, source, *references)
-    found = {name: runs.measure(scoring, name, references, source)[""][0] for name in metrics}
+    runs = Runs.read({"": [hypotheses]}, references, source)
+    found = {name: runs.measure(scoring, name)[""][0] for name in metrics}
     if as_json:
         figures = {
             name: {"score": m.score.score, "signature": m.score.signature}
@@ -62,16 +65,22 @@ def score(
         }
         write_lines(output, to_json(figures).split("\n"))
     elif sentences:
-        write_lines(output, map(repr, found[metrics[0]].sentences))
+        (measured,) = found.values()
+        rows = ((repr(value), None) for value in measured.sentences)
+        write_scores(output, rows, measured.score.name, measured.score.signature)
     else:
         write_lines(output, (str(m.score) for m in found.values()))
 
 
 @click.command()
 @system_options
-@metric_option
+@metrics_option("bleu")
 @scoring_options
-@click.option("--scores", is_flag=True, help="The files hold one score a line, not translations.")
+@click.option(
+    "--scores",
+    is_flag=True,
+    help="The files hold one score a line. --metric may name their metric.",
+)
 @table_option
 @force_option
 @json_option
@@ -81,7 +90,7 @@ def compare(
     test: Test,
     resamples: int,
     seed: int,
-    metric: str,
+    metrics: Sequence[str],
     references: Sequence[str],
     source: str | None,
     scores: bool,
@@ -99,12 +108,25 @@ def compare(
     """
     systems = system_files(files, specs)
     check_table(table, force, source, *references, *chain(*systems.values()))
-    runs = Runs.read(systems, source, *references)
+    check_test(systems)
     if scores:
-        measured = runs.as_scores()
+        refuse_unused("on files of scores", "references")
+        metric = given_metric(metrics)
+        runs = Runs.read({}, others=chain(*systems.values()))
+        measured = [runs.given_scores(systems, metric)]
     else:
-        measured = runs.measure(make_scoring(references, **options), metric, references, source)
-    comparison = analysis.compare(measured, test=test, resamples=resamples, seed=seed)
-    if table:
-        analysis.comparison_table(comparison).write(table)
-    show(as_json, comparison.to_dict(), analysis.comparison_table(comparison))
+        scoring = make_scoring(metrics, references, **options)
+        runs = Runs.read(systems, references, source)
+        measured = [runs.measure(scoring, name) for name in metrics]
+    comparisons = [
+        analysis.compare(found, test=test, resamples=resamples, seed=seed) for found in measured
+    ]
+    tables = list(map(analysis.comparison_table, comparisons))
+    if table and len(tables) == 1:
+        tables[0].write(table)
+    elif table:
+        analysis.summary_table({found.metric: found for found in comparisons}).write(table)
+    figures = comparisons[0].to_dict()
+    if len(comparisons) > 1:
+        figures["metrics"] = dict(zip(metrics, (c.to_dict() for c in comparisons), strict=True))
+    show(as_json, figures, *tables)

@@ -7,16 +7,16 @@ import click
 
 from mmtkit import analysis
 from mmtkit.analysis.cli.options import (
-    METRIC,
     check_table,
+    given_metric,
     make_scoring,
+    metrics_option,
     scoring_options,
     show,
     side_options,
     table_option,
     training_options,
 )
-from mmtkit.analysis.files import parse_scores
 from mmtkit.analysis.reporting.findings import example_table, segmentation_table
 from mmtkit.analysis.systems import Runs
 from mmtkit.core.commands import force_option, json_option
@@ -28,16 +28,14 @@ from mmtkit.core.lines import read_lines
 @side_options("--scores-{}", "The score of {} on each sentence, one a line.")
 @side_options("--output-{}", "The translations of {}, scored here if there are no scores.")
 @training_options
-@click.option(
-    "--metric", type=METRIC, default="chrf", show_default=True, help="Scores the translations."
-)
+@metrics_option("chrf", "Scores the translations.")
 @scoring_options
 @click.option("--top", type=click.IntRange(min=0), default=10, help="Words and sentences to show.")
 @table_option
 @force_option
 @json_option
 def subwords(
-    metric: str,
+    metrics: Sequence[str],
     references: Sequence[str],
     source: str | None,
     top: int,
@@ -60,29 +58,31 @@ def subwords(
         raise click.UsageError(
             "Give --scores-a and --scores-b, or --output-a, --output-b and --ref."
         )
-    texts = [*splits.values(), *scores.values(), *references, source]
-    check_table(table, force, *texts, *outputs.values(), *training.values())
-    runs = Runs.read({side: [path] for side, path in outputs.items()}, *texts)
+    if len(metrics) > 1:
+        raise click.UsageError("The study takes one --metric. Run it once for each.")
+    others = [*splits.values(), *scores.values()]
+    check_table(table, force, *others, *references, source, *outputs.values(), *training.values())
+    runs = Runs.read({side: [path] for side, path in outputs.items()}, references, source, others)
     if scores:
-        by_sentence = {side: parse_scores(runs.lines[path], path) for side, path in scores.items()}
-        signature = None
+        files = {side: [path] for side, path in scores.items()}
+        measured = runs.given_scores(files, given_metric(metrics))
+        signature = f"{measured['a'][0].score.name}|{measured['a'][0].score.signature}"
     else:
-        measured = runs.measure(make_scoring(references, **options), metric, references, source)
-        by_sentence = {side: found.sentences for side, (found,) in measured.items()}
-        signature = f"{metric}|{measured['a'][0].score.signature}"
+        measured = runs.measure(make_scoring(metrics, references, **options), metrics[0])
+        signature = f"{metrics[0]}|{measured['a'][0].score.signature}"
     a, b = (
         analysis.Segmentation(
-            runs.lines[splits[side]],
-            by_sentence[side],
+            runs.others[splits[side]],
+            measured[side][0].sentences,
             read_lines(training[side]) if side in training else None,
-            runs.lines[outputs[side]] if side in outputs else None,
+            runs.outputs[outputs[side]] if side in outputs else None,
         )
         for side in "ab"
     )
     study = analysis.subword_study(a, b)
     if table:
         analysis.word_table(study).write(table)
-    reference = runs.lines[references[0]] if references else None
+    reference = runs.references[0] if references else None
     show(
         as_json,
         study.to_dict() | {"examples": study.examples(top, reference), "signature": signature},

@@ -7,11 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from mmtkit.core.errors import InputError
 from mmtkit.core.images import Thumbnail
 from mmtkit.core.protocols import Inspection
+from mmtkit.core.score_arguments import as_column, as_numbers, as_text, check_type
 from mmtkit.core.sequences import check_lists
 
 ATTENTION_LEVELS = 99  # whole numbers keep the page small
+
+_COLUMNS: dict[str, Callable[[str, Any], list]] = {
+    "outputs": as_text,
+    "scores": as_numbers,
+    "segmentations": as_text,
+    "inspections": as_column,
+}
 
 
 @dataclass(frozen=True)
@@ -28,12 +37,19 @@ class Examples:
     name: str = ""
 
     def __post_init__(self) -> None:
-        columns = {
-            f"{kind} of {name}": column
-            for kind in ("outputs", "scores", "segmentations", "inspections")
-            for name, column in getattr(self, kind).items()
-        }
-        check_lists(references=self.references, sources=self.sources, **columns)
+        object.__setattr__(self, "references", as_text("references", self.references))
+        if self.sources is not None:
+            object.__setattr__(self, "sources", as_text("sources", self.sources))
+        check_lists(references=self.references, sources=self.sources)
+        for kind, convert in _COLUMNS.items():
+            given = getattr(self, kind)
+            check_type(kind, given, Mapping, "a dictionary of lists by name")
+            columns = {name: convert(f"{kind}[{name!r}]", given[name]) for name in given}
+            named = {f"{kind} of {name}": column for name, column in columns.items()}
+            check_lists(references=self.references, **named)
+            object.__setattr__(self, kind, columns)
+        if not self.outputs.keys() <= self.scores.keys():
+            raise InputError("Each system in outputs needs its scores.")
 
 
 def data_uri(content: bytes, kind: str) -> str:

@@ -8,6 +8,8 @@ from mmtkit.analysis.incongruence import ImageUse
 from mmtkit.analysis.reporting.tables import Number, Table
 from mmtkit.analysis.significance import SIGNIFICANCE_LEVEL, Comparison, SystemResult
 from mmtkit.analysis.subwords import SubwordStudy
+from mmtkit.core.errors import InputError
+from mmtkit.core.score_arguments import as_count, check_type
 
 MISSING = "missing"
 
@@ -32,6 +34,7 @@ def _score(value: float) -> Number:
 
 def comparison_table(comparison: Comparison) -> Table:
     """Every figure of one comparison, each in a cell of its own."""
+    check_type("comparison", comparison, Comparison, "what compare gives")
     form = f".{decimals(comparison)}f"
     columns: dict[str, list[str]] = {}
     for system in comparison.systems:
@@ -51,7 +54,14 @@ def comparison_table(comparison: Comparison) -> Table:
     columns = {name: cells for name, cells in columns.items() if any(cells)}
     rows = list(zip(*columns.values(), strict=True))
     note = f"{comparison.metric} ({comparison.signature}) on {comparison.sentences:,} sentences."
-    return Table(list(columns), rows, " ".join([note, *_tests([comparison])]))
+    notes = [note, *_directions([comparison]), *_tests([comparison])]
+    return Table(list(columns), rows, " ".join(notes))
+
+
+def check_comparisons(comparisons: Mapping[str, Comparison]) -> None:
+    check_type("comparisons", comparisons, Mapping, "a dictionary of comparisons by label")
+    for label, comparison in comparisons.items():
+        check_type(f"comparisons[{label!r}]", comparison, Comparison, "what compare gives")
 
 
 def summary_table(comparisons: Mapping[str, Comparison], planned: Planned | None = None) -> Table:
@@ -59,6 +69,7 @@ def summary_table(comparisons: Mapping[str, Comparison], planned: Planned | None
 
     `planned` gives each label's systems and how many runs each should have, so that gaps show.
     """
+    check_comparisons(comparisons)
     found = {label: {s.name: s for s in c.systems} for label, c in comparisons.items()}
     planned = planned or {label: dict.fromkeys(systems, 0) for label, systems in found.items()}
 
@@ -76,6 +87,7 @@ def summary_table(comparisons: Mapping[str, Comparison], planned: Planned | None
         notes.append("Mean ± standard deviation over runs.")
     if tests := _tests(list(comparisons.values())):
         notes += [f"† differs from the first row at p < {SIGNIFICANCE_LEVEL}.", *tests]
+    notes += _directions(list(comparisons.values()))
     notes += dict.fromkeys(f"{c.metric}: {c.signature}." for c in comparisons.values())
     return Table(["System", *planned], rows, " ".join(notes))
 
@@ -86,6 +98,11 @@ def _summary_cell(system: SystemResult, places: int, planned_runs: int) -> str:
         text += f" ± {system.spread:.{places}f}"
     gap = f" ({planned_runs - len(system.runs)} of {planned_runs} runs {MISSING})"
     return Number(text + "†" * system.significant + gap * (len(system.runs) < planned_runs))
+
+
+def _directions(comparisons: Sequence[Comparison]) -> list[str]:
+    falling = dict.fromkeys(c.metric for c in comparisons if not c.higher_is_better)
+    return [f"Lower {metric} is better." for metric in falling]
 
 
 def _tests(comparisons: Sequence[Comparison]) -> list[str]:
@@ -107,30 +124,38 @@ def size_table(curves: SizeCurves) -> Table:
 
 
 def image_use_table(results: Mapping[str, Sequence[ImageUse]]) -> Table:
-    """A row for each label, from one run or several."""
+    """A row for each label, from one run or several. Each way of scoring has its own columns."""
+    kinds = {_scoring(run): run for runs in results.values() for run in runs}
     rows = []
     for name, runs in results.items():
+        if len(set(map(_scoring, runs))) != 1:
+            raise InputError(f"The runs of {name} have no mean, unless all are scored alike.")
         gates = [run.mean_gate for run in runs if run.mean_gate is not None]
         means = np.mean(
             [[r.right_images.score, r.wrong_images.score, r.awareness] for r in runs], 0
         )
-        rows.append(
-            [
-                name,
-                *map(number, means, [".2f", ".2f", ".3f"]),
-                number(max(run.p_value for run in runs), ".2g"),
-                number(float(np.mean(gates)) if gates else None, ".3f"),
-            ]
+        row = [name]
+        for kind in kinds:
+            figures = means if kind == _scoring(runs[0]) else [None] * 3
+            row += map(number, figures, [".2f", ".2f", ".3f"])
+        row.append(number(max(run.p_value for run in runs), ".2g"))
+        row.append(number(float(np.mean(gates)) if gates else None, ".3f"))
+        rows.append(row)
+    header, notes = ["System"], []
+    for run in kinds.values():
+        header += [f"{run.right_images.name}, right image", "wrong image", "Awareness"]
+        notes.append(
+            f"{run.right_images.name}: {run.right_images.signature}. Awareness is a sentence's "
+            f"{run.measure} with its own image, less that with {run.shuffles} shuffled ones."
         )
-    first = next(iter(results.values()))[0]
-    metric = first.right_images.name
-    header = ["System", f"{metric}, right image", "wrong image", "Awareness", "p", "Mean gate"]
-    note = (
-        f"Awareness is a sentence's {first.measure} with its own image, less that with "
-        f"{first.shuffles} shuffled ones; p is from a one-sided Wilcoxon test."
-    )
-    repeated = any(len(runs) > 1 for runs in results.values())
-    return Table(header, rows, note + " Means over runs, and the largest p." * repeated)
+    notes.append("p is from a one-sided Wilcoxon test.")
+    if any(len(runs) > 1 for runs in results.values()):
+        notes.append("Means over runs, and the largest p.")
+    return Table([*header, "p", "Mean gate"], rows, " ".join(notes))
+
+
+def _scoring(run: ImageUse) -> tuple[str, str, str]:
+    return run.right_images.name, run.right_images.signature, run.measure
 
 
 def segmentation_table(study: SubwordStudy) -> Table:
@@ -146,6 +171,9 @@ def segmentation_table(study: SubwordStudy) -> Table:
 
 
 def word_table(study: SubwordStudy, count: int | None = None) -> Table:
+    check_type("study", study, SubwordStudy, "what subword_study gives")
+    if count is not None:
+        as_count("count", count)
     rows = [
         [
             *(word.word, number(word.count, "d"), word.a, word.b),

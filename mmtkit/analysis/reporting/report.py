@@ -19,6 +19,8 @@ from mmtkit.analysis.subwords import SubwordStudy
 from mmtkit.core.languages import base_language
 from mmtkit.core.manifests import package_versions
 from mmtkit.core.outputs import StrPath, check_output, write_bytes
+from mmtkit.core.score_arguments import as_count, check_language, check_path, check_type
+from mmtkit.core.sequences import as_list
 
 MAX_EXAMPLES = 1000
 WORDS_SHOWN = 20
@@ -48,8 +50,21 @@ class Report:
     max_examples: int = MAX_EXAMPLES
     sections: Mapping[str, Table] = field(default_factory=dict)  # further tables, by heading
 
+    def __post_init__(self) -> None:
+        findings.check_comparisons(self.comparisons)
+        check_language("src", self.src)
+        check_language("tgt", self.tgt)
+        check_type("subwords", self.subwords, SubwordStudy | None, "what subword_study gives")
+        for name in ("size_curves", "image_use", "logs", "sections"):
+            check_type(name, getattr(self, name), Mapping, "a dictionary")
+        object.__setattr__(self, "examples", as_list("examples", self.examples))
+        for examples in self.examples:
+            check_type("each of examples", examples, Examples, "an Examples")
+        as_count("max_examples", self.max_examples)
+
     def write(self, path: StrPath, *, force: bool = False) -> None:
         """Write the page. It needs no other file, and no network."""
+        check_path("path", path)
         check_output(path, force=force)
         environment = jinja2.Environment(
             loader=jinja2.FileSystemLoader(Path(__file__).parent / "page"),
@@ -81,6 +96,7 @@ class Report:
 
     def export(self, folder: StrPath, *, force: bool = False) -> None:
         """Write each table as Markdown, LaTeX and CSV, and each plot as PDF and PNG."""
+        check_path("folder", folder)
         tables = {Path(folder, name + end): t for name, t in self.tables.items() for end in FORMATS}
         plots = {
             Path(folder, f"{name}.{format}"): content

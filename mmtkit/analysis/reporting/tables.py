@@ -7,10 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from rich.cells import cell_len
 
 from mmtkit.core.errors import InputError
 from mmtkit.core.outputs import StrPath, write_bytes
+from mmtkit.core.score_arguments import check_path, check_type
+from mmtkit.core.sequences import as_list, check_lists
 from mmtkit.core.text import words
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -40,6 +43,13 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str = ""
+
+    def __post_init__(self) -> None:
+        rows = list(self.rows) if isinstance(self.rows, np.ndarray) else as_list("rows", self.rows)
+        object.__setattr__(self, "header", _cells("header", self.header))
+        object.__setattr__(self, "rows", [_cells(f"rows[{n}]", row) for n, row in enumerate(rows)])
+        for number, row in enumerate(self.rows):
+            check_lists(header=self.header, **{f"rows[{number}]": row})
 
     @property
     def numeric(self) -> list[bool]:
@@ -91,7 +101,15 @@ class Table:
 FORMATS = {".md": Table.markdown, ".tex": Table.latex, ".csv": Table.csv}
 
 
+def _cells(name: str, cells: Sequence[str]) -> list[str]:
+    listed = as_list(name, cells)
+    for index, cell in enumerate(listed):
+        check_type(f"{name}[{index}]", cell, str, "a string")
+    return listed
+
+
 def table_format(path: StrPath) -> Callable[[Table], str]:
+    check_path("path", path)
     if (suffix := Path(path).suffix.lower()) not in FORMATS:
         raise InputError(f"The table {path} must end in one of {', '.join(FORMATS)}.")
     return FORMATS[suffix]

@@ -1,5 +1,6 @@
 """`mmtkit models translate`, `score` and `caption`."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,10 +26,11 @@ from mmtkit.core.commands import (
 from mmtkit.core.lines import write_lines
 from mmtkit.core.manifests import to_json
 from mmtkit.core.progress import track
+from mmtkit.core.score_files import LOG_PROBABILITY, PERPLEXITY, write_scores
 from mmtkit.models.inference.bound import DEFAULT_BATCH_SIZE
 from mmtkit.models.inference.streams import CheckedInput, checked_images, checked_input
 from mmtkit.models.inference.translator import warn_of_cut_lines
-from mmtkit.models.saving import MODEL_FILES
+from mmtkit.models.manifest import MODEL_FILES
 
 model_options = option_group(
     output_option,
@@ -77,7 +79,7 @@ def translate(
         found = (
             translations
             for sources, _, image_ids in checked.blocks()
-            for translations in model.nbest(sources, image_ids, nbest or 1)
+            for translations in model.nbest(sources, image_ids, nbest or 1, warn=False)
         )
         shown = track(found, "Translating", checked.lines, show=shows_progress(output))
         for line, translations in enumerate(shown, 1):
@@ -94,6 +96,7 @@ def translate(
 @click.command()
 @inference_options
 @click.option("--targets", required=True, metavar="FILE", help="Each line's translation.")
+@click.option("--perplexity", is_flag=True, help="Write each target's perplexity instead.")
 @json_option
 def score(
     folders: Sequence[str],
@@ -102,6 +105,7 @@ def score(
     output: str,
     images: str | None,
     stores: Sequence[str],
+    perplexity: bool,
     force: bool,
     as_json: bool,
     **options: Any,
@@ -116,11 +120,17 @@ def score(
     with checked_input(model, source, targets=targets, images=images) as checked:
         scores = (scores for block in checked.blocks() for scores in model.log_probs(*block))
         shown = track(scores, "Scoring", checked.lines, show=shows_progress(output))
-        totals = (float(scores.sum()) if len(scores) else None for scores in shown)
-        if as_json:
-            write_lines(output, to_json({"log_probs": list(totals)}).split("\n"))
+        if perplexity:
+            name, key = PERPLEXITY, "perplexities"
+            rows = ((math.exp(-float(s.mean())) if len(s) else None, 0) for s in shown)
         else:
-            write_lines(output, ("" if total is None else f"{total:.6f}" for total in totals))
+            name, key = LOG_PROBABILITY, "log_probs"
+            rows = ((float(s.sum()) if len(s) else None, len(s)) for s in shown)
+        if as_json:
+            write_lines(output, to_json({key: [value for value, _ in rows]}).split("\n"))
+        else:
+            written = (("" if value is None else f"{value:.6f}", n or None) for value, n in rows)
+            write_scores(output, written, name, "base:e|end-of-sentence:yes")
 
 
 @click.command()
