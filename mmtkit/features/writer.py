@@ -214,16 +214,16 @@ def _take_up(
 
 
 def _check_same_kind(folder: Path, description: dict[str, Any]) -> None:
-    found: dict[str, Any]
     if (folder / MANIFEST).exists():
-        found = read_store_manifest(folder).model_dump() | {"format_version": FORMAT_VERSION}
+        found = read_description(folder / MANIFEST)
     elif (folder / UNFINISHED).exists():
         found = read_description(folder / UNFINISHED)
     elif any(folder.glob(SHARDS)):
         raise already_exists(folder, "It holds shards of unknown origin. ")
     else:
         return
-    if "interpolation" not in (found.get("preprocessing") or {}):  # early stores do not state it
+    stated = found.get("preprocessing")
+    if isinstance(stated, dict) and "interpolation" not in stated:  # as in the earliest stores
         description["preprocessing"].pop("interpolation", None)
     for key, value in description.items():
         if found.get(key) != value:
