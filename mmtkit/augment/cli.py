@@ -230,6 +230,8 @@ def filter_pairs(
     mmtkit augment filter --data synthetic --src de --tgt en --max-length-ratio 2 -o kept
     """
     tests = {name: options.pop(name) for name in ("max_length_ratio", "min_score", "keep_best")}
+    if (scorer is None) != (tests["min_score"] is None and tests["keep_best"] is None):
+        raise click.UsageError("--scorer goes with --min-score or --keep-best, and they with it.")
     corpus = Corpus.read(data, [src, tgt])
     corpus.check_output(out, force=force)
     model = _load(scorer, captioner=False, **options) if scorer else None

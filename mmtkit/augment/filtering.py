@@ -3,9 +3,12 @@
 import logging
 from collections.abc import Iterator, Sequence
 from itertools import repeat
+from numbers import Real
 
 import numpy as np
 
+from mmtkit.augment.arguments import check_type
+from mmtkit.augment.languages import find_language
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.progress import track
@@ -35,8 +38,18 @@ def filter_pairs(
     a token under `scorer`, which may go either way. It must reach `min_score`, and be among the
     best share `keep_best` of the pairs that are left.
     """
+    check_type(Corpus, corpus=corpus)
+    check_type(str, src=src, tgt=tgt)
+    check_type(Scorer, optional=True, scorer=scorer)
+    check_type(
+        Real,
+        optional=True,
+        max_length_ratio=max_length_ratio,
+        min_score=min_score,
+        keep_best=keep_best,
+    )
     if (scorer is None) != (min_score is None and keep_best is None):
-        raise InputError("A scorer goes with --min-score or --keep-best, and they with it.")
+        raise InputError("scorer goes with min_score or keep_best, and they with it.")
     if (max_length_ratio is not None and not max_length_ratio >= 1) or (
         keep_best is not None and not 0 < keep_best <= 1
     ):
@@ -57,16 +70,21 @@ def filter_pairs(
         keep &= longer <= shorter * max_length_ratio
     kept = corpus.subset(np.flatnonzero(keep))
     if scorer is not None:
-        direction = getattr(scorer, "src", src), getattr(scorer, "tgt", tgt)
-        if set(direction) != {src, tgt}:
-            raise InputError(
-                f"The scorer is for {' to '.join(direction)}, and not {src} and {tgt}."
-            )
+        direction = _direction(scorer, src, tgt)
         scores = np.fromiter(track(_scores(kept, scorer, direction), "Scoring", len(kept)), float)
         best = np.argsort(-scores, kind="stable")[: round(len(scores) * (keep_best or 1))]
         kept = kept.subset(best if min_score is None else best[scores[best] >= min_score])
     logger.info("Kept %s of %s pairs.", f"{len(kept):,}", f"{len(corpus):,}")
     return kept
+
+
+def _direction(scorer: Scorer, src: str, tgt: str) -> list[str]:
+    """The corpus's languages, in the order in which the scorer takes them."""
+    own = getattr(scorer, "src", src), getattr(scorer, "tgt", tgt)
+    direction = [lang for code in own if (lang := find_language(code, [src, tgt]))]
+    if set(direction) != {src, tgt}:
+        raise InputError(f"The scorer is for {' to '.join(own)}, and not {src} and {tgt}.")
+    return direction
 
 
 def _untagged(corpus: Corpus, lang: str) -> Iterator[str]:

@@ -2,9 +2,11 @@
 
 import logging
 import math
+from numbers import Integral, Real
 
 import numpy as np
 
+from mmtkit.augment.arguments import check_type
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
 
@@ -20,6 +22,9 @@ def mix(
 
     With `subsample`, surplus synthetic pairs are dropped instead. No real pair is ever dropped.
     """
+    check_type(Corpus, real=real, synthetic=synthetic)
+    check_type(Real, ratio=ratio)
+    check_type(Integral, seed=seed)
     if not (0 < ratio < math.inf):
         raise InputError(f"The ratio of real to synthetic pairs must be above 0, not {ratio}.")
     if not len(real) or not len(synthetic):

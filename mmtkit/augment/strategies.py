@@ -5,14 +5,18 @@ In each, `src` and `tgt` are the direction of the model that the new pairs will 
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
+from numbers import Integral
 from random import Random
 from typing import Any
 
+from mmtkit.augment.arguments import check_type
+from mmtkit.augment.languages import find_language
 from mmtkit.augment.strategy import Row, Strategy, image_names
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import image_id
 from mmtkit.core.protocols import Captioner, Translator
+from mmtkit.core.sequences import as_strings
 from mmtkit.core.text import is_blank
 
 
@@ -20,7 +24,8 @@ class BackTranslation(Strategy):
     """Translate target-language text into the source language. Images, if any, only ride along."""
 
     def __init__(self, translator: Translator, *, src: str, tgt: str) -> None:
-        super().__init__(src=src, tgt=tgt, translator=_backward(translator, src, tgt))
+        super().__init__(src=src, tgt=tgt, translator=translator)
+        _check_direction(self, translator, tgt, src)
         self.translator = translator
         self.check_translator()
 
@@ -32,7 +37,7 @@ class BackTranslation(Strategy):
         return map(Row, repeat(""), corpus.column(self.tgt), _any_images(corpus))
 
     def check(self, corpus: Corpus) -> None:
-        _check_input(corpus, self.translator)
+        _check_input(corpus, self.tgt, self.translator)
 
     def complete(self, rows: Sequence[Row]) -> Sequence[Row]:
         return _back_translated(self.translator, rows)
@@ -50,14 +55,15 @@ class ForwardTranslation(Strategy):
     """Translate source-language captions: Hirasawa & Komachi's corpus for pre-training."""
 
     def __init__(self, translator: Translator, *, src: str, tgt: str) -> None:
-        self.translator = _going(translator, src, tgt, f"{src} to {tgt}")
         super().__init__(src=src, tgt=tgt, translator=translator)
+        _check_direction(self, translator, src, tgt)
+        self.translator = translator
 
     def rows(self, corpus: Corpus) -> Iterable[Row]:
         return map(Row, corpus.column(self.src), repeat(""), _any_images(corpus))
 
     def check(self, corpus: Corpus) -> None:
-        _check_input(corpus, self.translator)
+        _check_input(corpus, self.src, self.translator)
 
     def complete(self, rows: Sequence[Row]) -> Sequence[Row]:
         targets = _translated(self.translator, [row.source for row in rows], rows)
@@ -82,12 +88,15 @@ class CaptionBackTranslation(_FromImages):
     """Caption each image in the target language, and back-translate that caption."""
 
     def __init__(self, captioner: Captioner, translator: Translator, *, src: str, tgt: str) -> None:
-        self.captioner, self.translator = _writing(captioner, tgt), _backward(translator, src, tgt)
         super().__init__(src=src, tgt=tgt, captioner=captioner, translator=translator)
+        check_type(Captioner, captioner=captioner)
+        _own_codes(captioner, tgt)
+        _check_direction(self, translator, tgt, src)
+        self.captioner, self.translator = captioner, translator
 
     def complete(self, rows: Sequence[Row]) -> Sequence[Row]:
         images = [row.image for row in rows]
-        targets = self.captioner.caption(images)[self.tgt]
+        (targets,) = _captions(self.captioner, images, self.tgt)
         return _back_translated(self.translator, list(map(Row, repeat(""), targets, images)))
 
 
@@ -97,26 +106,32 @@ class DualCaptioning(_FromImages):
     def __init__(
         self, src_captioner: Captioner, tgt_captioner: Captioner, *, src: str, tgt: str
     ) -> None:
-        self.captioners = _writing(src_captioner, src), _writing(tgt_captioner, tgt)
         super().__init__(src=src, tgt=tgt, src_captioner=src_captioner, tgt_captioner=tgt_captioner)
+        check_type(Captioner, **self.models)
+        _own_codes(src_captioner, src)
+        _own_codes(tgt_captioner, tgt)
+        self.captioners = src_captioner, tgt_captioner
 
     def complete(self, rows: Sequence[Row]) -> Sequence[Row]:
         images = [row.image for row in rows]
-        first, second = (captioner.caption(images) for captioner in self.captioners)
-        return list(map(Row, first[self.src], second[self.tgt], images))
+        (sources,) = _captions(self.captioners[0], images, self.src)
+        (targets,) = _captions(self.captioners[1], images, self.tgt)
+        return list(map(Row, sources, targets, images))
 
 
 class JointCaptioning(_FromImages):
     """Caption each image with one model that writes both languages, the second given the first."""
 
     def __init__(self, captioner: Captioner, *, src: str, tgt: str) -> None:
-        self.captioner = _writing(captioner, src, tgt)
         super().__init__(src=src, tgt=tgt, captioner=captioner)
+        check_type(Captioner, captioner=captioner)
+        _own_codes(captioner, src, tgt)
+        self.captioner = captioner
 
     def complete(self, rows: Sequence[Row]) -> Sequence[Row]:
         images = [row.image for row in rows]
-        captions = self.captioner.caption(images)
-        return list(map(Row, captions[self.src], captions[self.tgt], images))
+        sources, targets = _captions(self.captioner, images, self.src, self.tgt)
+        return list(map(Row, sources, targets, images))
 
 
 class PairCaptions(Strategy):
@@ -126,10 +141,11 @@ class PairCaptions(Strategy):
     """
 
     def __init__(self, *, src: str, tgt: str, pairs_per_image: int = 1, seed: int = 1) -> None:
+        check_type(Integral, pairs_per_image=pairs_per_image, seed=seed)
         if pairs_per_image < 1:
             raise InputError("Each image must give at least one pair.")
         super().__init__(src=src, tgt=tgt)
-        self.pairs_per_image, self.seed = pairs_per_image, seed
+        self.pairs_per_image, self.seed = int(pairs_per_image), int(seed)
 
     def settings(self) -> Mapping[str, Any]:
         return {"pairs_per_image": self.pairs_per_image, "seed": self.seed}
@@ -153,38 +169,44 @@ class PairCaptions(Strategy):
         return rows
 
 
-def _backward(translator: Translator, src: str, tgt: str) -> Translator:
-    return _going(translator, tgt, src, f"{src} to {tgt}")
-
-
-def _going(translator: Translator, reads: str, writes: str, purpose: str) -> Translator:
-    if (translator.src, translator.tgt) != (reads, writes):
+def _check_direction(strategy: Strategy, translator: Translator, reads: str, writes: str) -> None:
+    check_type(Translator, translator=translator)
+    wanted = [reads, writes]
+    if [find_language(code, wanted) for code in (translator.src, translator.tgt)] != wanted:
         raise InputError(
-            f"To make pairs for {purpose}, the translator must go from {reads} to {writes}. "
-            f"This one goes from {translator.src} to {translator.tgt}."
+            f"To make pairs for {strategy.src} to {strategy.tgt}, the translator must go from "
+            f"{reads} to {writes}. This one goes from {translator.src} to {translator.tgt}."
         )
-    return translator
 
 
 def _any_images(corpus: Corpus) -> Iterable[str]:
     return corpus.column(IMAGES) if corpus.has_images else repeat("")
 
 
-def _check_input(corpus: Corpus, translator: Translator) -> None:
+def _check_input(corpus: Corpus, lang: str, translator: Translator) -> None:
     if check_lengths := getattr(translator, "check_lengths", None):
-        check_lengths(corpus.column(translator.src), f"{corpus.name}.{translator.src}")
+        check_lengths(corpus.column(lang), f"{corpus.name}.{lang}")
     if translator.uses_images:
         image_names(corpus)
-        _check_images(corpus, [translator], translator.src)
+        _check_images(corpus, [translator], lang)
 
 
-def _writing(captioner: Captioner, *languages: str) -> Captioner:
-    if not set(languages) <= set(captioner.languages):
+def _own_codes(captioner: Captioner, *languages: str) -> list[str]:
+    """The captioner's code for each of the `languages`. It must write them all."""
+    written = as_strings("captioner.languages", captioner.languages)
+    codes = [code for lang in languages if (code := find_language(lang, written))]
+    if len(set(codes)) < len(languages):
         raise InputError(
             f"This needs a captioner that writes {' and '.join(languages)}, "
-            f"and has one that writes {' and '.join(captioner.languages)}."
+            f"and has one that writes {' and '.join(written)}."
         )
-    return captioner
+    return codes
+
+
+def _captions(captioner: Captioner, images: Sequence[str], *languages: str) -> list[list[str]]:
+    """For each of the `languages`, a caption of each image."""
+    captions = captioner.caption(images)
+    return [as_strings("captions", captions[code]) for code in _own_codes(captioner, *languages)]
 
 
 def _check_images(corpus: Corpus, models: Iterable[Any], needed_with: str) -> None:
@@ -204,6 +226,7 @@ def _translated(translator: Translator, lines: Sequence[str], rows: Sequence[Row
     filled = [n for n, line in enumerate(lines) if not is_blank(line)]
     images = [rows[n].image for n in filled] if translator.uses_images else None
     outputs = translator.translate([lines[n] for n in filled], images) if filled else []
+    outputs = as_strings("translations", outputs)
     if len(outputs) != len(filled):
         raise InputError(f"The translator gave {len(outputs)} lines for {len(filled)}.")
     by_row = dict(zip(filled, outputs, strict=True))

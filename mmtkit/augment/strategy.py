@@ -6,16 +6,19 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from numbers import Integral
 from typing import Any, NamedTuple
 
+from mmtkit.augment.arguments import check_type
 from mmtkit.augment.parts import Parts
+from mmtkit.core.arguments import as_path
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import class_path
 from mmtkit.core.prefixes import check_neighbours
 from mmtkit.core.progress import progress_bar
-from mmtkit.core.sequences import check_lists, chunks, shard_range
+from mmtkit.core.sequences import as_list, check_lists, chunks, shard_range
 from mmtkit.core.team import ALONE, Team
 from mmtkit.core.text import check_token, is_blank
 
@@ -38,6 +41,7 @@ class Strategy(ABC):
     """
 
     def __init__(self, *, src: str, tgt: str, **models: Any) -> None:
+        check_type(str, src=src, tgt=tgt)
         if src == tgt:
             raise InputError(f"The source and the target are both {src}.")
         self.src, self.tgt, self.models = src, tgt, models
@@ -73,13 +77,16 @@ class Strategy(ABC):
         whole under any segmenter. `shard=(2, 8)` does the second eighth of the rows. The processes
         of a `team` take turns at the blocks.
         """
+        check_type(Corpus, corpus=corpus)
+        check_type(str, optional=True, tag=tag)
         check_token(tag)
+        out = None if out is None else as_path("out", out)
         fingerprint, total = hashlib.sha256(), 0
         for total, row in enumerate(self.rows(corpus), 1):  # noqa: B007
             fingerprint.update(json.dumps(row).encode())
         if not total:
             raise InputError(f"{corpus.name} gives nothing to work on.")
-        start, stop = shard_range(total, shard)
+        start, stop = shard_range(total, _as_shard(shard))
         self.check(corpus)
         languages = [self.src, self.tgt]
         protected = [*corpus.protected, *filter(None, [tag])]
@@ -130,6 +137,13 @@ class Strategy(ABC):
                     check_lists(rows=block, completed=done)
                     yield [_tagged(row, tag) for row in done]
                     bar.advance(len(block))
+
+
+def _as_shard(shard: Any) -> tuple[int, int]:
+    numbers = [] if isinstance(shard, str) else as_list("shard", shard)
+    if len(numbers) != 2 or not all(isinstance(number, Integral) for number in numbers):
+        raise InputError(f"shard must be two whole numbers, such as (2, 8), and not {shard!r:.60}.")
+    return int(numbers[0]), int(numbers[1])
 
 
 def _tagged(row: Row, tag: str | None) -> Row:

@@ -1,8 +1,8 @@
 import pytest
 
-from mmtkit import Corpus
+from mmtkit import Corpus, models
 from mmtkit.datasets.scenes import COLOURS
-from tests.support import refusal, run, write
+from tests.support import read, refusal, run, write
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def colours(lines):
 
 
 @pytest.mark.parametrize(
-    ("name", "models", "sees"),
+    ("name", "roles", "sees"),
     [
         ("back-translate", {"translator": "transformer"}, False),
         ("multimodal-back-translate", {"translator": "doubly-attentive"}, True),
@@ -25,9 +25,9 @@ def colours(lines):
     ],
 )
 def test_each_strategy_runs_on_saved_models(
-    name, models, sees, flags, scene_model, scenes, tmp_path
+    name, roles, sees, flags, scene_model, scenes, tmp_path
 ):
-    for role, model in models.items():
+    for role, model in roles.items():
         folder = (
             scene_model(model)
             if role == "translator"
@@ -41,6 +41,23 @@ def test_each_strategy_runs_on_saved_models(
         a == b for a, b in zip(colours(made["en"]), colours(scenes.test["en"]), strict=True)
     )
     assert (right >= 0.8 * len(made)) == sees
+
+
+def test_a_saved_model_serves_its_languages_under_their_other_codes(scene_model, scenes, tmp_path):
+    write(tmp_path / "spare.jpn", scenes.val["ja"])
+    write(tmp_path / "spare.images", scenes.val.images)
+    run(
+        *("augment", "multimodal-back-translate", "--src", "eng", "--tgt", "jpn"),
+        *("--translator", scene_model("gated"), "--features", scenes.store.folder),
+        *("--data", tmp_path / "spare", "-o", tmp_path / "made"),
+    )
+    model = models.load(scene_model("gated"), features=scenes.store)
+    assert read(tmp_path / "made.eng") == model.translate(scenes.val["ja"], scenes.val.images)
+
+
+def test_a_score_without_a_scorer_is_refused_by_its_flag(scenes, tmp_path):
+    data = "--data", scenes.folder / "val", "--src", "ja", "--tgt", "en", "-o", tmp_path / "kept"
+    assert "--scorer goes with" in refusal("augment", "filter", *data, "--min-score", -1)
 
 
 def test_a_missing_image_is_named_by_its_line_before_the_work(flags, scene_model, tmp_path):

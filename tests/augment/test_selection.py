@@ -48,9 +48,10 @@ def test_the_length_ratio_ignores_the_tag_and_suits_japanese():
         ({"keep_best": 1, "min_score": 0}, "d"),
     ],
 )
-def test_a_scorer_filters_in_its_own_direction(tests, kept):
+@pytest.mark.parametrize("codes", [("en", "de"), ("eng_Latn", "deu")])
+def test_a_scorer_filters_in_its_own_direction(tests, kept, codes):
     class Backward:
-        src, tgt = "en", "de"
+        src, tgt = codes
 
         def log_probs(self, sources, targets, image_ids=None):
             return [np.array([-float(target)] * 3) for target in targets]

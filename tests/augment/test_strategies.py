@@ -1,8 +1,12 @@
 """With a user's own models, which inherit nothing."""
 
+import errno
 import json
+import os
 from collections import Counter
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -36,7 +40,7 @@ class Captioner:
         self.languages = languages
 
     def caption(self, image_ids):
-        return {lang: [f"{lang}{image[0]}" for image in image_ids] for lang in self.languages}
+        return {lang: [f"{lang[:2]}{image[0]}" for image in image_ids] for lang in self.languages}
 
 
 def rows(corpus):
@@ -158,3 +162,118 @@ def test_the_input_is_never_the_output(tmp_path):
     back = augment.BackTranslation(Translator(), **DIRECTION)
     with pytest.raises(InputError, match="both an input and the output"):
         back(Corpus.read(tmp_path / "spare", ["en"]), tmp_path / "spare", force=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "models"),
+    [
+        (augment.BackTranslation, lambda de, en: [Translator(src=en, tgt=de)]),
+        (augment.MultimodalBackTranslation, lambda de, en: [Translator(True, en, de)]),
+        (augment.ForwardTranslation, lambda de, en: [Translator(src=de, tgt=en)]),
+        (augment.CaptionBackTranslation, lambda de, en: [Captioner(en), Translator(True, en, de)]),
+        (augment.DualCaptioning, lambda de, en: [Captioner(de), Captioner(en)]),
+        (augment.JointCaptioning, lambda de, en: [Captioner(en, de)]),
+    ],
+)
+def test_a_model_serves_its_languages_under_their_other_codes(kind, models):
+    corpus = SPARE.derive("de", "en", str.upper)
+    expected = rows(kind(*models("de", "en"), **DIRECTION)(corpus))
+    assert rows(kind(*models("deu", "eng_Latn"), **DIRECTION)(corpus)) == expected
+
+
+def test_two_varieties_of_one_language_are_not_taken_for_each_other():
+    with pytest.raises(InputError, match="must go from pt_BR to pt"):
+        augment.BackTranslation(Translator(src="pt", tgt="pt_BR"), src="pt", tgt="pt_BR")
+    with pytest.raises(InputError, match="writes zh_Hans"):
+        augment.DualCaptioning(Captioner("zho_Hant"), Captioner("en"), src="zh_Hans", tgt="en")
+    with pytest.raises(InputError, match="writes pt and pt_BR"):
+        augment.JointCaptioning(Captioner("pt", "en"), src="pt", tgt="pt_BR")
+
+
+@pytest.mark.parametrize(
+    "kind", [tuple, np.array, lambda lines: pd.Series(lines, range(9, 9 + len(lines)))]
+)
+def test_a_model_may_give_any_kind_of_list(kind, tmp_path):
+    class Other(Translator):
+        def translate(self, sentences, image_ids=None):
+            return kind(super().translate(sentences, image_ids))
+
+    made = augment.BackTranslation(Other(), **DIRECTION)(SPARE, tmp_path / "o", shard=kind([1, 2]))
+    assert rows(made) == [("de(dog)", "dog", "1.jpg"), ("", "", "2.jpg")]
+
+
+def test_numpy_numbers_are_recorded_as_plain_ones(tmp_path):
+    pairing = augment.PairCaptions(pairs_per_image=np.int64(2), seed=np.int64(3), **DIRECTION)
+    pairing(SPARE.derive("de", "en", str.upper), tmp_path / "out")
+    settings = json.loads((tmp_path / "out.json").read_text())["made_by"]["settings"]
+    assert (settings["pairs_per_image"], settings["seed"]) == (2, 3)
+
+
+BACK = augment.BackTranslation(Translator(), **DIRECTION)
+
+
+@pytest.mark.parametrize(
+    ("call", "argument"),
+    [
+        (lambda: augment.BackTranslation("en-de", **DIRECTION), "translator"),
+        (lambda: augment.ForwardTranslation(Translator(), src=None, tgt="de"), "src"),
+        (lambda: augment.JointCaptioning(Translator(), **DIRECTION), "captioner"),
+        (lambda: augment.DualCaptioning(Captioner("de"), "en", **DIRECTION), "tgt_captioner"),
+        (lambda: augment.PairCaptions(pairs_per_image="2", **DIRECTION), "pairs_per_image"),
+        (lambda: BACK("data/spare"), "corpus"),
+        (lambda: BACK(SPARE, 3), "out"),
+        (lambda: BACK(SPARE, tag=3), "tag"),
+        (lambda: BACK(SPARE, shard="1/2"), "shard"),
+        (lambda: augment.mix(SPARE, ["a dog"], 1), "synthetic"),
+        (lambda: augment.mix(SPARE, SPARE, "2:1"), "ratio"),
+        (lambda: augment.filter_pairs(SPARE, scorer="de-en", **DIRECTION), "scorer"),
+        (lambda: augment.filter_pairs(SPARE, min_score=-1, **DIRECTION), "scorer"),
+        (lambda: augment.filter_pairs(SPARE, keep_best="half", **DIRECTION), "keep_best"),
+    ],
+)
+def test_a_wrong_argument_is_named_and_no_flag_is(call, argument):
+    with pytest.raises(InputError, match=f"^{argument} ") as refused:
+        call()
+    assert "--" not in str(refused.value)
+
+
+def test_a_translator_that_gives_no_text_is_refused():
+    class Silent(Translator):
+        def translate(self, sentences, image_ids=None):
+            return [None] * len(sentences)
+
+    with pytest.raises(InputError, match=r"translations\[0\] must be a string"):
+        augment.BackTranslation(Silent(), **DIRECTION)(SPARE)
+
+
+@pytest.mark.parametrize("blocks_done", [0, 1])
+def test_a_forced_run_that_fails_leaves_the_old_corpus(tmp_path, monkeypatch, blocks_done):
+    monkeypatch.setattr(strategy, "BLOCK", 2)
+    old = rows(BACK(SPARE, out := tmp_path / "out"))
+    failing = augment.BackTranslation(Translator(fails_after=blocks_done), **DIRECTION)
+    with pytest.raises(KeyboardInterrupt):
+        failing(SPARE, out, tag="<bt>", force=True)
+    kept = Corpus.read(out, ["de", "en"])
+    assert (rows(kept), kept.protected) == (old, ())
+    with pytest.raises(InputError, match="already exists"):
+        BACK(SPARE, out, tag="<bt>")
+    assert BACK(SPARE, out, tag="<bt>", force=True)["de"][0] == "<bt> de(dog)"
+
+
+def test_a_disk_that_proves_full_at_the_last_write_leaves_the_old_corpus(tmp_path, monkeypatch):
+    old = rows(BACK(SPARE, out := tmp_path / "out"))
+
+    def fsync(descriptor):
+        if list(tmp_path.glob(".out.*.partial")):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OSError, match="No space"):
+        BACK(SPARE, out, tag="<bt>", force=True)
+    assert rows(Corpus.read(out, ["de", "en"])) == old
+
+
+def test_force_replaces_both_a_plain_and_a_zipped_file(tmp_path):
+    for name in ("out.de", "out.de.gz"):
+        (tmp_path / name).write_text("old\n")
+    assert rows(BACK(SPARE, tmp_path / "out", force=True)) == rows(BACK(SPARE))

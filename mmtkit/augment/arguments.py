@@ -1,0 +1,27 @@
+"""Refusing a Python argument of the wrong type, by its name."""
+
+from numbers import Integral, Real
+from typing import Any
+
+from mmtkit.core.corpus import Corpus
+from mmtkit.core.errors import InputError
+from mmtkit.core.protocols import Captioner, Scorer, Translator
+
+_WANTED: dict[Any, str] = {
+    str: "a string",
+    Integral: "a whole number",
+    Real: "a number",
+    Corpus: "a Corpus, such as Corpus.read(prefix, languages)",
+    Translator: "a Translator, such as models.load(folder)",
+    Scorer: "a Scorer, such as models.load(folder)",
+    Captioner: "a Captioner, such as models.load_captioner(folder)",
+}
+
+
+def check_type(kind: Any, *, optional: bool = False, **arguments: Any) -> None:
+    """Each of the `arguments` must be of this `kind` or, if they are `optional`, None."""
+    for name, value in arguments.items():
+        if not (isinstance(value, kind) or (optional and value is None)):
+            raise InputError(
+                f"{name} must be {_WANTED[kind]}, and not this {type(value).__name__}."
+            )
