@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mmtkit import analysis, augment, models
+from mmtkit.augment.languages import find_language
 from mmtkit.core import Corpus, InputError, Translator
 from mmtkit.core.errors import blamed_on
 from mmtkit.core.outputs import StrPath
@@ -65,7 +66,8 @@ class _Planner:
         self.src, self.tgt, self.valid = config.src, config.tgt, config.locate(config.valid)
         self.train = [config.locate(prefix) for prefix in config.train]
         held_out = [config.valid, *config.tests.values(), *config.caption_valid.values()]
-        if strays := (config.captions | config.caption_valid).keys() - config.languages():
+        captioned = [*config.captions, *config.caption_valid]
+        if strays := [lang for lang in captioned if not find_language(lang, config.languages())]:
             raise InputError(
                 f"There are captions in {min(strays)}, which this study does not have."
             )
@@ -127,6 +129,9 @@ class _Planner:
         else:  # without the real sources, which no strategy may see
             data = self.split.add(f"data/{self.src}/spare", self.train, [self.tgt], spare)
         search = {"seed": seed} | self.config.generation
+        code = [augment, *(item for model in generators for item in model.code)]
+        if strategy == "shuffled-back-translate":
+            code.append(analysis.wrong_images)
 
         def run(folder: Path) -> None:
             loaded = (model.load(**search) for model in generators)
@@ -138,6 +143,7 @@ class _Planner:
             run,
             inputs=[data, *(item for model in generators for item in model.inputs)],
             settings=[self.config.tag, [model.search | search for model in generators]],
+            code=code,
             resumes=True,
         )
         return step.folder / "corpus"

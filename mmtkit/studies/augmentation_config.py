@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, NonNegativeInt, PositiveInt
 
 from mmtkit.core.errors import InputError, blamed_on
-from mmtkit.studies.config import Name, OneOrMore, StudyConfig, System, table
+from mmtkit.studies.config import Name, OneOrMore, StudyConfig, System, table, under_own_codes
 
 StrategyName = Literal[
     "back-translate",
@@ -18,6 +18,7 @@ StrategyName = Literal[
     "pair-captions",
 ]
 Sizes = Annotated[list[PositiveInt], OneOrMore]
+ByLanguage = Annotated[dict[Name, Path], AfterValidator(under_own_codes)]
 
 _BY_SOURCE = {
     *("train", "valid", "tests", "split", "real", "curve", "strategies", "pairs_per_image"),
@@ -35,8 +36,8 @@ class AugmentationConfig(StudyConfig):
     all_real: bool = True  # a row for training on all the real pairs
     strategies: Annotated[list[StrategyName], OneOrMore]
     pairs_per_image: Sizes = [1]  # a pair-captions row for each
-    captions: dict[Name, Path] = {}  # by language: all of an image's captions; else `train`
-    caption_valid: dict[Name, Path] = {}  # likewise; else `valid`
+    captions: ByLanguage = {}  # all of an image's captions; else `train`
+    caption_valid: ByLanguage = {}  # likewise; else `valid`
     tag: str | None = None
     generation: dict[str, Any] = {}  # search settings of the generators, such as sample = true
     translator: Annotated[System, table(System, "translator")] = System(arch="doubly-attentive")

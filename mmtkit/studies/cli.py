@@ -31,9 +31,12 @@ study_options = option_group(
     click.option("--config", required=True, metavar="FILE", help="The experiment, in TOML."),
     out_option("DIR"),
     click.option(
-        "--list", "listing", is_flag=True, help="Print each step, its state, and its wait."
+        "--list", "listing", is_flag=True, help="Print each step, its state, and the reason."
     ),
     click.option("--only", metavar="STEP", help="Run this one step."),
+    click.option(
+        "--rerun-stale", is_flag=True, help="Also run the steps whose code has since changed."
+    ),
     device_option,
     json_option,
 )
@@ -88,21 +91,34 @@ def subwords(config: str, out: str, device: str, **options: Any) -> None:
     _carry_out(Subwords.read(config).plan(out, device), **options)
 
 
-def _carry_out(study: Study, listing: bool, only: str | None, as_json: bool) -> None:
+def _carry_out(
+    study: Study, listing: bool, only: str | None, rerun_stale: bool, as_json: bool
+) -> None:
     if listing and only:
         raise click.UsageError("Choose one of --list and --only.")
-    statuses = study.status() if listing else study.run(only)
+    if listing:
+        statuses = study.status(rerun_stale=rerun_stale)
+    else:
+        statuses = study.run(only, rerun_stale=rerun_stale)
     steps = [
-        {"name": name, "state": s.state, "waits_for": s.waits_for, "error": s.error}
-        for name, s in statuses.items()
+        {
+            "name": name,
+            "state": status.state,
+            "waits_for": status.waits_for,
+            "changed_code": status.changed_code,
+            "error": status.error,
+        }
+        for name, status in statuses.items()
     ]
     report = study["report"].folder
-    reported = not listing and "report" in statuses and statuses["report"].state == "done"
+    reported = not listing and "report" in statuses and statuses["report"].has_result
     if as_json:
         click.echo(to_json((read_json(report / RESULTS) if reported else {}) | {"steps": steps}))
     elif listing:
         for name, status in statuses.items():
-            click.echo(f"{name}\t{status.state}\t{' '.join(status.waits_for)}")
+            click.echo(
+                f"{name}\t{status.state}\t{' '.join(status.waits_for or status.changed_code)}"
+            )
     elif reported:
         click.echo((report / TABLE_TEXT).read_text("utf-8"), nl=False)
         click.echo(f"The report is {report / PAGE}, with its tables and plots beside it.")

@@ -1,20 +1,31 @@
 """What the config files of all studies share. Their paths are relative to the file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationInfo,
+)
 
 from mmtkit.analysis.comet import DEFAULT_MODEL
 from mmtkit.analysis.metrics import MetricName
 from mmtkit.analysis.significance import DEFAULT_RESAMPLES, MAX_RESAMPLES, MIN_RESAMPLES
+from mmtkit.augment.languages import find_language
+from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError, blamed_on
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.settings import Settings, flatten, read_toml
 from mmtkit.features.pictures import Fit
 from mmtkit.studies.runner import NAME_PART
+
+T = TypeVar("T")
 
 
 def _name(text: str) -> str:
@@ -29,8 +40,14 @@ def _distinct(items: list[Any]) -> list[Any]:
     return items
 
 
+def _listed(value: Any) -> Any:
+    """One item stands for a list of it."""
+    several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    return value if several else [value]
+
+
 Name = Annotated[str, AfterValidator(_name)]
-OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+OneOrMore = BeforeValidator(_listed)
 Prefixes = Annotated[list[Path], OneOrMore, Field(min_length=1)]
 
 
@@ -50,6 +67,30 @@ def layered(*tables: Mapping[str, Any]) -> dict[str, Any]:
     return settings
 
 
+def by_language(values: Mapping[str, T], languages: Iterable[str]) -> dict[str, T]:
+    """`values` under the codes that `languages` has. Another language keeps its own."""
+    languages = list(languages)
+    given: dict[str, str] = {}
+    for code in values:
+        if (first := given.setdefault(find_language(code, languages) or code, code)) != code:
+            raise InputError(f"{first} and {code} are one language. Give it once.")
+    return {lang: values[code] for lang, code in given.items()}
+
+
+def under_own_codes(values: Mapping[str, T], info: ValidationInfo) -> dict[str, T]:
+    """Checks a table that is by language, and gives it the codes of `src` and `tgt`."""
+    return by_language(values, [info.data[side] for side in ("src", "tgt") if side in info.data])
+
+
+class _Table(Settings):
+    """Made in Python, as `Grid(seeds=...)`, it gives the messages of a file and not pydantic's."""
+
+    def __new__(cls, **values: Any) -> Self:
+        if values:  # pydantic itself passes none, when it parses or copies
+            cls.parse(values)
+        return super().__new__(cls)
+
+
 class Extraction(Settings):
     """How the study makes its own store, from `image_dir`."""
 
@@ -59,7 +100,7 @@ class Extraction(Settings):
     grid: PositiveInt | None = None
 
 
-class System(Settings):
+class System(_Table):
     """How to train a model."""
 
     arch: Any = "transformer"  # a name, `package.module:Class` or, from Python, the class
@@ -70,7 +111,7 @@ class System(Settings):
     features: Path | None = None  # likewise
 
 
-class StudyConfig(Settings):
+class StudyConfig(_Table):
     title: str = "Translation study"
     note: str = ""
     src: Name
@@ -84,7 +125,7 @@ class StudyConfig(Settings):
     image_dir: Path | None = None  # also shown in the report
     seeds: Annotated[list[NonNegativeInt], OneOrMore, AfterValidator(_distinct)] = [1]
     settings: dict[str, Any] = {}  # of every system, under its own
-    steps: dict[str, list[str]] = {}  # likewise
+    steps: Annotated[dict[str, list[str]], AfterValidator(under_own_codes)] = {}  # likewise
     metrics: Annotated[list[MetricName], OneOrMore, AfterValidator(_distinct)] = ["bleu"]
     lowercase: bool = False
     protocol: Literal["multi30k"] | None = None
@@ -94,7 +135,7 @@ class StudyConfig(Settings):
 
     @classmethod
     def read(cls, path: StrPath) -> Self:
-        values = read_toml(path)
+        values = read_toml(as_path("path", path))
         with blamed_on(str(path)):
             config = cls.parse(values)
         return config.model_copy(update={"base": Path(path).parent / config.base.expanduser()})

@@ -1,8 +1,13 @@
 """Digests of what a step reads, so that only a change of content counts as a change."""
 
+import hashlib
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
+from mmtkit.core.corpus import Corpus
 from mmtkit.core.folders import visible_files
+from mmtkit.core.lines import encode_line
 from mmtkit.core.manifests import digest, file_digest, read_json, write_json
 from mmtkit.core.progress import progress_bar
 
@@ -10,6 +15,13 @@ from mmtkit.core.progress import progress_bar
 def readable_files(folder: Path) -> list[str]:
     """Without broken links."""
     return [name for name in visible_files(folder) if (folder / name).is_file()]
+
+
+def rows_digest(corpus: Corpus, columns: Iterable[str]) -> str:
+    rows = hashlib.sha256()
+    for line in chain.from_iterable(map(corpus.column, columns)):
+        rows.update(encode_line(line))
+    return rows.hexdigest()
 
 
 def path_digest(path: Path, cache: Path) -> str:

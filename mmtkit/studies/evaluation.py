@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mmtkit import analysis
+from mmtkit import analysis, tokenize
 from mmtkit.analysis.comet import find_checkpoint
 from mmtkit.core import Corpus, InputError, Score, read_lines, write_lines
 from mmtkit.core.manifests import read_json, write_json
-from mmtkit.studies.runner import Step
+from mmtkit.studies.steps import Step
 from mmtkit.studies.training import Trained, Workshop
 from mmtkit.tokenize import Pipeline, multi30k_steps
 
@@ -69,6 +69,7 @@ class Evaluation:
                 partial(self._translate, model, test),
                 inputs=[*model.inputs, *inputs([src], model.store)],
                 settings=model.search,
+                code=model.code,
             )
             inputs([src, tgt])  # checks that they line up
             for metric in self.config.metrics:
@@ -78,6 +79,8 @@ class Evaluation:
                     partial(self._score, translation, test, metric),
                     inputs=[translation, *inputs([tgt]), *more],
                     settings=how,
+                    code=[analysis, tokenize],
+                    cheap=True,  # and scores that share a column must share their signature
                 )
             if model.store:
                 run.image_use[test] = self.study.add(
@@ -85,6 +88,7 @@ class Evaluation:
                     partial(self._probe, model, test),
                     inputs=[*model.inputs, *inputs([src, tgt], model.store)],
                     settings=[model.search, how],
+                    code=[analysis, *model.code],
                 )
         return run
 

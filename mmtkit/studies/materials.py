@@ -7,12 +7,15 @@ from pathlib import Path
 from mmtkit import features
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
+from mmtkit.core.leaks import without_held_out
 from mmtkit.core.prefixes import corpus_files
 from mmtkit.features.extractors import check_extractor_name
 from mmtkit.features.pictures import PictureFolder
 from mmtkit.models.training.preparation import LEARNED_BPE
-from mmtkit.studies.config import StudyConfig
-from mmtkit.studies.runner import Step, Study
+from mmtkit.studies.config import StudyConfig, by_language
+from mmtkit.studies.digests import rows_digest
+from mmtkit.studies.runner import Study
+from mmtkit.studies.steps import Step
 from mmtkit.tokenize.steps import STEPS_WITH_A_FILE, parse_step
 
 
@@ -22,6 +25,7 @@ class Materials:
     def __init__(self, study: Study, config: StudyConfig, device: str) -> None:
         self.study, self.config, self.device = study, config, device
         self._checked_rows = cache(self._check_corpus)
+        self.rows_kept = cache(self._rows_kept)
         self.known_images = cache(self._open_images)
         self.store = config.locate(config.features) if config.features else None
         if config.extract:
@@ -44,6 +48,28 @@ class Materials:
     def rows(self, prefix: Path, languages: Sequence[str]) -> int:
         return self._checked_rows(prefix, tuple(languages), None, True)
 
+    def without_tests(self, corpus: Corpus) -> Corpus:
+        """Without the rows that a test set has too."""
+        for prefix in self.config.tests.values():
+            test = Corpus.read(self.config.locate(prefix), corpus.languages)
+            corpus = without_held_out(corpus, test, corpus.languages)
+        return corpus
+
+    def _rows_kept(
+        self, train: tuple[Path, ...], valid: Path, languages: tuple[str, ...]
+    ) -> str | None:
+        """A digest of the rows that are left to train on, or None if none is held out.
+
+        Whoever adds a step that writes a corpus takes the held-out rows from it then.
+        """
+        if any(map(self.study.maker_of, [*train, valid])):
+            return None
+        corpus = Corpus.read_all(train, languages)
+        kept = without_held_out(
+            self.without_tests(corpus), Corpus.read(valid, languages), languages
+        )
+        return rows_digest(kept, languages) if len(kept) < len(corpus) else None
+
     def _add_extraction(self) -> Step:
         config = self.config
         assert config.extract is not None
@@ -56,6 +82,7 @@ class Materials:
             lambda folder: features.extract(image_dir, out=folder, device=self.device, **options),
             inputs=[image_dir],
             settings=options,
+            code=[features],
             resumes=True,
         )
 
@@ -76,7 +103,8 @@ class Materials:
                 parse_step(spec)
             return spec
 
-        if strays := specs.keys() - self.config.languages():
+        languages = self.config.languages()
+        if strays := by_language(specs, languages).keys() - languages:
             raise InputError(
                 f"steps.{min(strays)} is for a language that this study does not have."
             )

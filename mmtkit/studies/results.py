@@ -1,12 +1,12 @@
 """A study's last step: significance tests, tables and the report, from the runs that ended."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mmtkit import analysis, features
+from mmtkit import analysis, features, models
 from mmtkit.analysis.reporting.findings import SizeCurves
 from mmtkit.analysis.reporting.tables import Table
 from mmtkit.analysis.significance import SystemResult
@@ -17,10 +17,13 @@ from mmtkit.core.outputs import write_bytes
 from mmtkit.core.prefixes import corpus_files
 from mmtkit.models.training.log import LOG
 from mmtkit.studies.evaluation import Evaluation, Run
-from mmtkit.studies.runner import Step
+from mmtkit.studies.runner import stale_notice
+from mmtkit.studies.steps import Status, Step
 
 PAGE, TABLE_TEXT, RESULTS = "report.html", "scores.txt", "results.json"
 INSPECTED_SYSTEMS = 2  # attention takes far more room on the page than text
+
+Done = Mapping[Step, Status]  # the steps that have a result, which may be stale
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,18 @@ class Findings:
     subwords: SubwordStudy | None = None
 
 
+def is_stale(steps: Iterable[Step], done: Done) -> bool:
+    return any(done[step].state == "stale" for step in steps if step in done)
+
+
+def marked(name: str, *, stale: bool) -> str:
+    """A name goes into every table, plot and file, so it is the name that carries the mark."""
+    return f"{name} (stale)" if stale else name
+
+
 def add_report(
     panels: Sequence[Panel],
-    find: Callable[[set[Step]], Findings] = lambda done: Findings(),
+    find: Callable[[Done], Findings] = lambda done: Findings(),
     needs: Sequence[Step] = (),
 ) -> None:
     """The example browser and the learning curves show the first panel.
@@ -71,15 +83,18 @@ def add_report(
         partial(_write, panels, find),
         inputs=inputs,
         settings=[layout, shown],
+        code=[analysis, features, models],
         tolerant=True,
+        cheap=True,
     )
 
 
-def _write(panels: Sequence[Panel], find: Callable[[set[Step]], Findings], folder: Path) -> None:
+def _write(panels: Sequence[Panel], find: Callable[[Done], Findings], folder: Path) -> None:
     evaluation = panels[0].evaluation
     config, status = evaluation.config, evaluation.study.settled
-    done = {step for step in evaluation.study["report"].needs if status[step.name].state == "done"}
-    findings = find(done)
+    needs = evaluation.study["report"].needs
+    done = {step: status[step.name] for step in needs if status[step.name].has_result}
+    panels, findings, notice = _with_marks(panels, done), find(done), stale_notice(done.values())
     failed = {name: found.error for name, found in status.items() if found.state == "failed"}
     tabled = [panel for panel in panels if panel.tabled]
     columns = [column for panel in tabled for column in _columns(panel, config.metrics, done)]
@@ -92,10 +107,13 @@ def _write(panels: Sequence[Panel], find: Callable[[set[Step]], Findings], folde
         for name, runs in panels[0].systems.items()
         if (trained := [run.model.step for run in runs if run.model.step in done])
     }
+    notes = [config.note, notice]
+    if failed:
+        notes.append(f"Failed: {', '.join(failed)}.")
     report = analysis.Report(
         comparisons,
         title=config.title,
-        note=config.note + f" Failed: {', '.join(failed)}." * bool(failed),
+        note=" ".join(filter(None, notes)),
         src=config.src,
         tgt=config.tgt,
         planned=planned,
@@ -108,12 +126,14 @@ def _write(panels: Sequence[Panel], find: Callable[[set[Step]], Findings], folde
     report.export(folder)
     names = [name for name in ("scores", "sizes", "image-use") if name in report.tables]
     tables = [*(report.tables[name] for name in names), *findings.tables.values()]
-    write_bytes(folder / TABLE_TEXT, "".join(f"{table}\n\n" for table in tables).encode())
+    text = "".join(f"{part}\n\n" for part in [*tables, notice] if part)
+    write_bytes(folder / TABLE_TEXT, text.encode())
     results = {
         "comparisons": {label: comparison.to_dict() for label, comparison in comparisons.items()},
         "image_use": {label: list(map(asdict, runs)) for label, runs in image_use.items()},
         **findings.results,
         "failed": failed,
+        "changed_code": {s.name: done[s].changed_code for s in done if done[s].changed_code},
         "seeds": config.seeds,
         "versions": package_versions("torch", "sacrebleu", "scipy"),
     }
@@ -123,8 +143,22 @@ def _write(panels: Sequence[Panel], find: Callable[[set[Step]], Findings], folde
     replace(report, examples=[found for found in examples if found.outputs]).write(folder / PAGE)
 
 
+def _with_marks(panels: Sequence[Panel], done: Done) -> list[Panel]:
+    """A system has one row and one curve, so a stale run in any panel marks it in all."""
+    stale = {
+        name
+        for panel in panels
+        for name, runs in panel.systems.items()
+        if any(is_stale(run.steps, done) for run in runs)
+    }
+    return [
+        replace(panel, systems={marked(n, stale=n in stale): r for n, r in panel.systems.items()})
+        for panel in panels
+    ]
+
+
 def _columns(
-    panel: Panel, metrics: Sequence[str], done: set[Step]
+    panel: Panel, metrics: Sequence[str], done: Done
 ) -> Iterator[tuple[str, dict[str, int], analysis.Comparison | None]]:
     """Each test set and metric: its label, the runs that it should have, and what those gave."""
     planned = {name: len(runs) for name, runs in panel.systems.items()}
@@ -134,7 +168,7 @@ def _columns(
             yield label.strip(), planned, _compare(panel, test, metric, done)
 
 
-def _size_curves(panels: Sequence[Panel], done: set[Step]) -> SizeCurves:
+def _size_curves(panels: Sequence[Panel], done: Done) -> SizeCurves:
     curves: dict[str, dict[str, dict[int, SystemResult]]] = {}
     for panel in panels:
         if panel.size is not None:
@@ -144,7 +178,7 @@ def _size_curves(panels: Sequence[Panel], done: set[Step]) -> SizeCurves:
     return curves
 
 
-def _image_use(panel: Panel, done: set[Step]) -> Iterator[tuple[str, list[analysis.ImageUse]]]:
+def _image_use(panel: Panel, done: Done) -> Iterator[tuple[str, list[analysis.ImageUse]]]:
     for test in panel.evaluation.tests:
         for name, runs in panel.systems.items():
             if steps := [run.image_use[test] for run in runs if run.image_use.get(test) in done]:
@@ -153,7 +187,7 @@ def _image_use(panel: Panel, done: set[Step]) -> Iterator[tuple[str, list[analys
                 yield label, list(map(panel.evaluation.image_use, steps))
 
 
-def _compare(panel: Panel, test: str, metric: str, done: set[Step]) -> analysis.Comparison | None:
+def _compare(panel: Panel, test: str, metric: str, done: Done) -> analysis.Comparison | None:
     """Without the baseline there is nothing to test against, and no other system stands in."""
     measured = {
         name: [panel.evaluation.measurement(step, metric) for step in steps]
@@ -167,7 +201,7 @@ def _compare(panel: Panel, test: str, metric: str, done: set[Step]) -> analysis.
     return replace(alone[0], systems=[found.systems[0] for found in alone]) if alone else None
 
 
-def _examples(panel: Panel, test: str, done: set[Step]) -> analysis.Examples:
+def _examples(panel: Panel, test: str, done: Done) -> analysis.Examples:
     evaluation = panel.evaluation
     config, corpus = evaluation.config, evaluation.corpus(test)
     metric, sources = config.metrics[0], corpus[config.src]
@@ -176,8 +210,9 @@ def _examples(panel: Panel, test: str, done: set[Step]) -> analysis.Examples:
         for run in runs:
             if run.scores[test, metric] in done:
                 first.setdefault(name, run)
-    seeing = [(name, run.model) for name, run in first.items() if run.model.store]
-    seeing = seeing[:INSPECTED_SYSTEMS]
+    # Today's code may not load a stale model, and would not show what that model did.
+    current = {name: run.model for name, run in first.items() if not is_stale(run.steps, done)}
+    seeing = [(name, model) for name, model in current.items() if model.store][:INSPECTED_SYSTEMS]
     return analysis.Examples(
         corpus[config.tgt],
         {

@@ -1,5 +1,6 @@
 """The steps that divide a corpus by image, leaving out every image of validation and test."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,9 +9,13 @@ import numpy as np
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import image_id, shared_folder
+from mmtkit.core.leaks import without_held_out
 from mmtkit.core.manifests import digest
 from mmtkit.core.prefixes import corpus_files
+from mmtkit.studies.digests import rows_digest
 from mmtkit.studies.training import Workshop
+
+logger = logging.getLogger(__name__)
 
 
 class ImageSplit:
@@ -26,6 +31,11 @@ class ImageSplit:
             folder, held = shared_folder(candidates), map(self.ids_of, held_out)
             excluded |= {folder + id_ for ids in held for id_ in ids}
         ids = [id_ for id_ in candidates if id_ not in excluded]
+        if len(ids) < len(candidates):
+            logger.warning(
+                "Left out %s training images, because the validation or test sets show them.",
+                f"{len(candidates) - len(ids):,}",
+            )
         self.rows: dict[Path, int] = {}  # of each corpus that a step will write
         self.order = [ids[index] for index in np.random.default_rng(seed).permutation(len(ids))]
 
@@ -50,6 +60,11 @@ class ImageSplit:
         )
         if name not in study.steps:
             corpus = Corpus.read_all(prefixes, languages).showing(set(chosen))
+            settings = {"languages": list(languages), "images": digest(sorted(chosen))}
+            if isinstance(images, slice):
+                kept = self._without_held_out(corpus)
+                if len(kept) < len(corpus):
+                    corpus, settings["rows"] = kept, rows_digest(kept, kept.columns)
             if not len(corpus):
                 raise InputError(f"{corpus.name} has none of the images that {name} needs.")
             columns = [*languages, IMAGES, "json"]
@@ -57,7 +72,13 @@ class ImageSplit:
                 name,
                 lambda folder: corpus.write(folder / "corpus"),
                 inputs=[path for prefix in prefixes for path in corpus_files(prefix, columns)],
-                settings={"languages": list(languages), "images": digest(sorted(chosen))},
+                settings=settings,
             )
             self.rows[study[name].folder / "corpus"] = len(corpus)
         return study[name].folder / "corpus"
+
+    def _without_held_out(self, corpus: Corpus) -> Corpus:
+        """A held-out row that names no image is found by its text."""
+        config, languages = self.workshop.config, corpus.languages
+        valid = Corpus.read(config.locate(config.valid), languages)
+        return without_held_out(self.workshop.materials.without_tests(corpus), valid, languages)

@@ -1,5 +1,6 @@
 """Hirasawa & Komachi's Tables 3 and 4: what do a general domain's subwords cost?"""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -14,8 +15,8 @@ from mmtkit.core import Corpus
 from mmtkit.core.outputs import StrPath
 from mmtkit.studies.config import OneOrMore
 from mmtkit.studies.evaluation import Evaluation, Run
-from mmtkit.studies.results import Findings, Panel, add_report
-from mmtkit.studies.runner import Step, Study
+from mmtkit.studies.results import Done, Findings, Panel, add_report, is_stale, marked
+from mmtkit.studies.runner import Study
 from mmtkit.studies.transfer_config import TransferConfig
 from mmtkit.studies.transfer_data import Data
 from mmtkit.studies.transfer_models import Objective, Row, TransferModels
@@ -61,7 +62,7 @@ def _name(row: Row) -> str:
 
 
 def _findings(
-    planner: TransferModels, compared: dict[str, Run], data: Data, done: set[Step]
+    planner: TransferModels, compared: dict[str, Run], data: Data, done: Done
 ) -> Findings:
     """The correlation analysis, on the first seed, training corpus, test set and metric."""
     found, evaluation, config = (
@@ -79,7 +80,8 @@ def _findings(
         )
         for lang in planner.data.languages
     }
-    a, b = compared
+    stale = {name: is_stale(run.steps, done) for name, run in compared.items()}
+    a, b = (marked(name, stale=stale[name]) for name in compared)
     note = f"a is {a}, and b is {b}. Scores are sentence {metric} on {test}."
     references = evaluation.corpus(test)[config.tgt]
     tables = {
@@ -87,10 +89,14 @@ def _findings(
         f"Words in {config.tgt}": analysis.word_table(studies[config.tgt], WORDS),
         "Examples": example_table(studies[config.src], EXAMPLES, references),
     }
+    shown: SubwordStudy | None = studies[config.src]
+    if any(stale.values()):
+        shown = None  # the report's own tables of it have no name that could carry the mark
+        for title, table in tables.items():
+            first, *others = table.header
+            tables[title] = replace(table, header=[marked(first, stale=True), *others])
     results = {"a": a, "b": b} | {lang: study.to_dict() for lang, study in studies.items()}
-    return Findings(
-        {**found.tables, **tables}, {**found.results, "subwords": results}, studies[config.src]
-    )
+    return Findings({**found.tables, **tables}, {**found.results, "subwords": results}, shown)
 
 
 def _segmentation(

@@ -1,25 +1,24 @@
 """The steps that train models. Adding one checks all that it will read."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import torch
-
 from mmtkit import features, models
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
-from mmtkit.core.hardware import choose_device
 from mmtkit.models.architectures import architecture_name, find_architecture
+from mmtkit.models.devices import find_device
+from mmtkit.models.manifest import CHECKPOINT
 from mmtkit.models.networks import NETWORKS, OBJECTIVES, Trainable
 from mmtkit.models.recipe import Recipe, resolve_recipe
 from mmtkit.models.saving import open_model
 from mmtkit.models.training.origin import BPE_SETTINGS, check_inherited, inherited_settings
-from mmtkit.studies.config import StudyConfig, System, layered
+from mmtkit.studies.config import StudyConfig, System, by_language, layered
 from mmtkit.studies.materials import Materials
-from mmtkit.studies.runner import Step, Study
+from mmtkit.studies.runner import Study
+from mmtkit.studies.steps import Step
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Trained:
     step: Step
     store: Path | None  # if it reads images
     search: dict[str, Any]  # kept out of the training, so that another beam does not repeat it
-    user_modules: list[str]
+    network: type[Trainable]
     device: str
     lowercases: bool
     recipe: Recipe
@@ -38,14 +37,28 @@ class Trained:
     def inputs(self) -> list[Step | Path]:
         return [self.step, *filter(None, [self.store])]
 
+    @property
+    def code(self) -> list[Any]:
+        """What runs when it is loaded."""
+        return _code_of(self.network)
+
     def load(self, **search: Any) -> Any:
+        ours = self.network in NETWORKS.values()
         return open_model(
             self.step.folder,
             features=features.open_store(self.store) if self.store else None,
-            user_modules=self.user_modules,
+            user_modules=[] if ours else [self.network.__module__],
             device=self.device,
             **(self.search | search),
         )
+
+
+def _code_of(network: type[Trainable]) -> list[Any]:
+    return (
+        [models, network, features]
+        if network.uses_images or network.imagines
+        else [models, network]
+    )
 
 
 class Workshop:
@@ -53,7 +66,7 @@ class Workshop:
 
     def __init__(self, study: Study, config: StudyConfig, device: str = "auto") -> None:
         self.study, self.config = study, config
-        self.device = choose_device(device, torch.cuda.device_count())
+        self.device = str(find_device(device))
         self.materials = Materials(study, config, self.device)
 
     def add_training(
@@ -85,7 +98,8 @@ class Workshop:
                 prefix, languages, store, all_images=cls.uses_images
             )
         ]
-        given = {} if init else self.config.steps | system.steps  # an init brings its own
+        own_steps = by_language(system.steps, self.config.languages())
+        given = {} if init else self.config.steps | own_steps  # an init brings its own
         specs = {lang: given.get(lang) for lang in languages}
         self.materials.segmenter_steps(given)  # checks them all
         steps, step_files = self.materials.segmenter_steps(specs)
@@ -94,7 +108,9 @@ class Workshop:
         options = {"seed": seed, "tokenized": self.config.tokenized, **(init_options or {})}
 
         def run(folder: Path) -> None:
-            corpora = Corpus.read_all(train, languages), Corpus.read(valid, languages)
+            # Training itself drops the rows of `valid`.
+            corpus = self.materials.without_tests(Corpus.read_all(train, languages))
+            corpora = corpus, Corpus.read(valid, languages)
             common: dict[str, Any] = options | {
                 "objective" if kind == "pretraining" else "arch": system.arch,
                 "init": init and init.step.folder,
@@ -114,34 +130,28 @@ class Workshop:
                     *corpora, src=src, tgt=tgt, src_steps=src_steps, tgt_steps=tgt_steps, **common
                 )
 
-        # A user's architecture is trained again when its file changes. A notebook has no file.
-        module = None if cls in NETWORKS.values() else inspect.getmodule(cls)
-        code = getattr(module, "__file__", None)
         trained_by = recipe.to_dict()
         search = trained_by.pop("search", {})
+        settings = {
+            "arch": architecture_name(cls),
+            "recipe": trained_by,
+            "steps": [[lang, own and list(map(self._movable, own))] for lang, own in specs.items()],
+            **options,
+        }
+        # The test sets are no inputs, so a new one that removes no row repeats no training.
+        if rows := self.materials.rows_kept(tuple(train), valid, tuple(languages)):
+            settings["rows"] = rows
         step = self.study.add(
             name,
             run,
-            inputs=[
-                *inputs,
-                *step_files,
-                *filter(None, [store, code]),
-                *([init.step] if init else []),
-            ],
-            settings={
-                "arch": architecture_name(cls),
-                "recipe": trained_by,
-                "steps": [
-                    [lang, own and list(map(self._movable, own))] for lang, own in specs.items()
-                ],
-                **options,
-            },
-            resumes=True,
+            inputs=[*inputs, *step_files, *filter(None, [store]), *([init.step] if init else [])],
+            settings=settings,
+            code=_code_of(cls),
+            resumes=CHECKPOINT,
         )
-        user_modules = [module.__name__] if module else []
         lowercases = init.lowercases if init else "lower" in (steps[languages[-1]] or ())
         reads = store if cls.uses_images else None
-        return Trained(step, reads, search, user_modules, self.device, lowercases, recipe)
+        return Trained(step, reads, search, cls, self.device, lowercases, recipe)
 
     def _settings(
         self, system: System, cls: type[Trainable], pairs: int, init: Trained | None

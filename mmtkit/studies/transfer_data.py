@@ -1,24 +1,29 @@
 """The steps that make the corpora of a pre-training study: the task's, and the general one."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
-from functools import cached_property
-from itertools import chain, count
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import chain, count, repeat
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from mmtkit import augment
+from mmtkit import augment, tokenize
 from mmtkit.core import Corpus, InputError
+from mmtkit.core.corpus import IMAGES
 from mmtkit.core.errors import blamed_on
-from mmtkit.core.lines import encode_line
+from mmtkit.core.leaks import without_held_out
 from mmtkit.core.prefixes import corpus_files
-from mmtkit.core.text import compose
+from mmtkit.core.text import compose, is_blank
 from mmtkit.models.training.preparation import LEARNED_BPE, default_steps
+from mmtkit.studies.config import by_language
+from mmtkit.studies.digests import rows_digest
 from mmtkit.studies.training import Workshop
 from mmtkit.studies.transfer_config import TransferConfig
 from mmtkit.tokenize import Bpe, Pipeline, segment_lines
+
+logger = logging.getLogger(__name__)
 
 
 class Data(NamedTuple):
@@ -42,6 +47,7 @@ class TransferData:
         else:
             self.valid = config.locate(config.valid)
             self._valid = Corpus.read(self.valid, self.languages)
+        self._training_pairs = cache(self._without_held_out)
         self._names: dict[tuple[Path, ...], str] = {}
         self.word_steps = {lang: self._word_steps(lang) for lang in self.languages}
 
@@ -51,10 +57,7 @@ class TransferData:
         A smaller part lies inside a larger one.
         """
         located = self._locate(prefixes) or self._train
-        corpus = Corpus.read_all(located, self.languages)
-        holds_out = isinstance(self.config.valid, int)
-        if holds_out:
-            corpus = _without(corpus, [self._valid], self.config.src, corpus)
+        corpus, is_whole = self._training_pairs(tuple(located))
         name = self._name(located, len(corpus))
         if size is not None and size != len(corpus):
             if size > len(corpus):
@@ -62,9 +65,18 @@ class TransferData:
                     f"The curve cannot reach {size}: {corpus.name} has {len(corpus)} pairs."
                 )
             name, corpus = f"{size}-of-{name}", self._shuffled(corpus, size)
-        elif not holds_out:
+        elif is_whole:
             return Data(name, located, len(corpus))
         return Data(name, [self._add(name, corpus, located)], len(corpus))
+
+    def _without_held_out(self, prefixes: tuple[Path, ...]) -> tuple[Corpus, bool]:
+        """The pairs to train on, and whether the files at `prefixes` hold just those."""
+        whole = Corpus.read_all(prefixes, self.languages)
+        corpus = self.materials.without_tests(whole)
+        if isinstance(self.config.valid, int):
+            return _without(corpus, [self._valid], self.config.src, corpus), False
+        corpus = without_held_out(corpus, self._valid, self.languages)
+        return corpus, len(corpus) == len(whole)
 
     def _name(self, prefixes: Sequence[Path], pairs: int) -> str:
         """A corpus goes by its size, and a second of that size by a number too."""
@@ -87,17 +99,20 @@ class TransferData:
 
     @cached_property
     def general_rows(self) -> Corpus:
-        """None has an image of validation or test or, with a real target, one of their sources."""
+        """None has an image of validation or test, or could be one of their pairs."""
         general = self.config.general
         languages = self.languages[:1] if general.translate else self.languages
         corpus = Corpus.read_all(self._locate(general.train), languages)
         if general.only_task_images:
             corpus = corpus.subset(np.flatnonzero(corpus.shares_images(self._task)))
         tests = (Corpus.read(p, self.languages) for p in self._locate(self.config.tests.values()))
-        src = None if general.translate else self.config.src
-        corpus = _without(corpus, [self._valid, *tests], src, self._undone(corpus, general.undo))
+        held_out, raw = [self._valid, *tests], self._undone(corpus, general.undo)
+        corpus = _without(corpus, held_out, self.config.src, raw, by_image=general.translate)
         if not len(corpus):
             raise InputError(f"No row of {corpus.name} is left to pre-train on.")
+        if general.valid and not general.translate:
+            own = Corpus.read(self.config.locate(general.valid), languages)
+            corpus = without_held_out(corpus, own, languages)
         return corpus
 
     @cached_property
@@ -134,13 +149,16 @@ class TransferData:
             Bpe.learn(chain.from_iterable(split), merges).save(folder / "codes")
 
         settings = [merges, self.word_steps]
-        step = self.study.add("codes", run, inputs=[prefix, *files], settings=settings)
+        step = self.study.add(
+            "codes", run, inputs=[prefix, *files], settings=settings, code=[tokenize]
+        )
         return step.folder / "codes"
 
     def _translated(self, prefix: Path) -> Path:
         config, task = self.config, self.task(self.config.generator.train or ())
         steps = {lang: [*steps, LEARNED_BPE] for lang, steps in self.word_steps.items()}
-        system = config.generator.model_copy(update={"steps": steps | config.generator.steps})
+        steps |= by_language(config.generator.steps, self.languages)
+        system = config.generator.model_copy(update={"steps": steps})
         with blamed_on("generator"):
             model = self.workshop.add_training(
                 "train/generator",
@@ -156,21 +174,29 @@ class TransferData:
             strategy = augment.ForwardTranslation(model.load(), src=config.src, tgt=config.tgt)
             strategy(Corpus.read(prefix, [config.src]), folder / "corpus")
 
-        inputs = [prefix, *model.inputs]
-        step = self.study.add("generate", run, inputs=inputs, settings=model.search, resumes=True)
+        step = self.study.add(
+            "generate",
+            run,
+            inputs=[prefix, *model.inputs],
+            settings=model.search,
+            code=[augment, *model.code],
+            resumes=True,
+        )
         return step.folder / "corpus"
 
     def _word_steps(self, lang: str) -> list[str]:
         config = self.config
-        default = default_steps(lang, tokenized=config.tokenized, source=lang == config.src)[:-1]
+        default = default_steps(
+            lang, tokenized=config.tokenized, lossless=False, source=lang == config.src
+        )[:-1]
         steps = config.steps.get(lang, default)
         if any(step.partition(":")[0] in ("bpe", "sentencepiece") for step in steps):
             raise InputError(f"steps.{lang} must end at words: this study adds the subwords.")
         return steps
 
     def _undone(self, corpus: Corpus, undo: dict[str, list[str]]) -> Corpus:
-        steps, _ = self.materials.segmenter_steps(undo)
-        for lang in set(undo) & set(corpus.languages):
+        steps, _ = self.materials.segmenter_steps(by_language(undo, self.languages))
+        for lang in set(steps) & set(corpus.languages):
             corpus = corpus.derive(lang, lang, Pipeline(steps[lang] or ()).undo)
         return corpus
 
@@ -191,14 +217,13 @@ class TransferData:
         """
         name, columns = f"data/{name}", corpus.columns
         if name not in self.study.steps:
-            rows, written = hashlib.sha256(), self._undone(corpus, undo or {})
-            for line in chain.from_iterable(map(corpus.column, columns)):
-                rows.update(encode_line(line))
+            written = self._undone(corpus, undo or {})
             self.study.add(
                 name,
                 lambda folder: written.write(folder / "corpus"),
                 inputs=[path for p in sources for path in corpus_files(p, [*columns, "json"])],
-                settings=[columns, rows.hexdigest(), undo],
+                settings=[columns, rows_digest(corpus, columns), undo],
+                code=[tokenize] if undo else [],
             )
         return self.study[name].folder / "corpus"
 
@@ -206,16 +231,41 @@ class TransferData:
         return list(map(self.config.locate, prefixes))
 
 
-def _without(corpus: Corpus, held_out: Sequence[Corpus], src: str | None, raw: Corpus) -> Corpus:
-    """The rows that share neither their image, nor their `raw` text in `src`, with one held out."""
-    taken = np.zeros(len(corpus), dtype=bool)
-    if src is not None:
-        sources = {_letters(line) for other in held_out for line in other.column(src)}
-        taken |= np.fromiter((_letters(line) in sources for line in raw.column(src)), dtype=bool)
+def _without(
+    corpus: Corpus, held_out: Sequence[Corpus], src: str, raw: Corpus, *, by_image: bool = False
+) -> Corpus:
+    """The rows that share neither their image, nor their `raw` text in `src`, with one held out.
+
+    If `by_image`, a shared text counts only where one of the two rows names no image.
+    """
+    sources, unpictured = set(), set()
+    for other in held_out:
+        for text, has_image in _sources(other, src):
+            sources.add(text)
+            if not has_image:
+                unpictured.add(text)
+    shared = (
+        text in (unpictured if by_image and has_image else sources)
+        for text, has_image in _sources(raw, src)
+    )
+    taken = np.fromiter(shared, dtype=bool)
     for other in held_out:
         if corpus.has_images and other.has_images:
             taken |= corpus.shares_images(other)
+    if taken.any():
+        logger.warning(
+            "Left out %s rows of %s, whose source or image is held out.",
+            f"{taken.sum():,}",
+            corpus.name,
+        )
     return corpus.subset(np.flatnonzero(~taken))
+
+
+def _sources(corpus: Corpus, src: str) -> Iterator[tuple[str, bool]]:
+    """The letters of each row's source, and whether it names an image."""
+    images = corpus.column(IMAGES) if corpus.has_images else repeat("")
+    for line, image in zip(corpus.column(src), images, strict=False):
+        yield _letters(line), not is_blank(image)
 
 
 def _letters(line: str) -> str:

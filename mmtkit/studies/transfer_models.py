@@ -13,8 +13,9 @@ from mmtkit.models.recipe import Recipe
 from mmtkit.models.training.preparation import LEARNED_BPE
 from mmtkit.models.training.pretraining import check_labels
 from mmtkit.studies.evaluation import Evaluation, Run
-from mmtkit.studies.results import Findings
-from mmtkit.studies.runner import Step, Study
+from mmtkit.studies.results import Done, Findings, is_stale, marked
+from mmtkit.studies.runner import Study
+from mmtkit.studies.steps import Step
 from mmtkit.studies.training import Trained, Workshop
 from mmtkit.studies.transfer_config import TransferConfig
 from mmtkit.studies.transfer_data import Data, TransferData
@@ -160,23 +161,26 @@ class TransferModels:
     def pretraining_steps(self) -> list[Step]:
         return [model.step for model in self._pretrained.values()]
 
-    def pretraining_findings(self, done: set[Step]) -> Findings:
+    def pretraining_findings(self, done: Done) -> Findings:
         """How well each pre-training fills in its validation set."""
         summaries = {
-            key: models.read_summary(model.step.folder)
-            for key, model in self._pretrained.items()
+            (objective, seed, is_stale([model.step], done)): models.read_summary(model.step.folder)
+            for (objective, seed), model in self._pretrained.items()
             if model.step in done
         }
         rows = [
             [
-                objective.upper(),
+                marked(objective.upper(), stale=stale),
                 number(seed, "d"),
                 *(number(found[f"{kind}_perplexity"], ".2f") for kind in ("valid", "frequency")),
                 *(number(found.get(f"{k}_region_accuracy"), ".1%") for k in ("valid", "frequency")),
             ]
-            for (objective, seed), found in summaries.items()
+            for (objective, seed, stale), found in summaries.items()
         ]
         header = ["Objective", "Seed", "Perplexity", "by frequency", "Region accuracy", "commonest"]
         note = "Of masked tokens and regions of the validation set, beside guessing by frequency."
-        results = {f"{objective}/{seed}": found for (objective, seed), found in summaries.items()}
+        results = {
+            marked(f"{objective}/{seed}", stale=stale): found
+            for (objective, seed, stale), found in summaries.items()
+        }
         return Findings({"Pre-training": Table(header, rows, note)}, {"pretraining": results})

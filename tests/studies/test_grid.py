@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -8,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from mmtkit import studies
+from mmtkit.core.manifests import digest, file_digest
 from mmtkit.models.networks import Transformer
+from mmtkit.studies.digests import path_digest
 from tests.support import ROOT, TINY, command, invoke, read, refusal, run, run_json, write
 
 CONFIG = f"""
@@ -164,12 +167,119 @@ def test_a_run_killed_in_a_training_ends_with_the_same_table(folder, finished):
     assert table(folder) == table(finished)
 
 
+ARCHITECTURE = """
+from mmtkit.models.networks import ARCHITECTURES
+from my_layers import extra_layer
+
+class Mine(ARCHITECTURES["gated"]):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.extra = extra_layer()
+"""
+LAYERS = "import torch\nextra_layer = lambda: torch.nn.{}"
+
+
+@pytest.fixture
+def with_mine(folder, user_code):
+    """The grid, and a finished system whose architecture imports another module of the user's."""
+    user_code("my_layers.py", LAYERS.format("Identity()"))
+    user_code("my_fusion.py", ARCHITECTURE)
+    mine = '[systems.mine]\narch = "my_fusion:Mine"\nsettings.max_steps = 2'
+    edit(folder, "[systems.gated]", f"{mine}\n[systems.gated]")
+    assert "stale" not in run(*grid(folder), "--json")
+    return folder
+
+
+def trainings(folder):
+    return {path: path.read_bytes() for path in folder.glob("out/train/*/*/model.safetensors")}
+
+
+def test_a_change_to_what_an_architecture_imports_marks_its_results(with_mine, user_code):
+    folder, before, scores = with_mine, trainings(with_mine), table(with_mine)
+    user_code("my_layers.py", LAYERS.format("Linear(2, 2)"))  # the old weights no longer load
+    assert open_steps(folder) == [
+        *judging("mine/1", *GATED_RUN),
+        *judging("mine/2", *GATED_RUN),
+        "report",
+    ]
+    assert "train/mine/1\tstale\tmy_layers\n" in run(*grid(folder), "--list")
+
+    shown = invoke(*grid(folder))
+    assert (shown.exit_code, trainings(folder)) == (0, before)
+    assert "mine (stale)" in shown.stdout
+    assert "--rerun-stale" in shown.stderr
+    assert table(folder) == scores.replace("| mine |", "| mine (stale) |")
+    for path in (folder / "out/report").iterdir():
+        if path.suffix not in (".png", ".pdf"):
+            assert "mine (stale)" in path.read_text("utf-8"), path.name
+    result = run_json(*grid(folder))
+    names = [system["name"] for system in result["comparisons"]["test BLEU"]["systems"]]
+    assert names == ["text", "mine (stale)", "gated"]
+    assert result["changed_code"]["train/mine/2"] == ["my_layers"]
+
+    assert "stale" not in run(*grid(folder), "--rerun-stale", "--json")
+    changed = [path.parts[-3] for path, old in before.items() if path.read_bytes() != old]
+    assert changed == ["mine", "mine"]
+    assert len(list(folder.glob("out/replaced/train/mine/*/*/model.safetensors"))) == 2
+
+
+def states_by_kind(folder):
+    found = {}
+    for step in run_json(*grid(folder), "--list")["steps"]:
+        found.setdefault(step["name"].split("/")[0], set()).add(step["state"])
+    return [state for kind in GATED_RUN for state in found[kind]]
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        ("models/networks/layers.py", ["stale", "stale", "stale", "stale"]),
+        ("tokenize/bpe.py", ["stale", "stale", "ready", "stale"]),
+        ("core/text.py", ["stale", "stale", "ready", "stale"]),
+        ("analysis/metrics.py", ["done", "done", "ready", "stale"]),
+        ("augment/mixing.py", ["done", "done", "done", "done"]),
+    ],
+)
+def test_a_change_to_mmtkit_reaches_the_steps_that_run_it(folder, change_mmtkit, file, expected):
+    change_mmtkit(file)
+    assert states_by_kind(folder) == expected
+
+
+def test_trainings_from_before_code_was_recorded_are_stale_and_kept(with_mine, user_code):
+    """Their recipes lack a setting, and the file of a user's architecture was an input."""
+    folder, before = with_mine, trainings(with_mine)
+    study = studies.Grid.read(folder / "grid.toml").plan(folder / "out")
+    for name, step in study.steps.items():
+        record = json.loads((path := folder / f"out/.steps/{name}.json").read_text())
+        del record["code"]
+        if name.startswith("train/"):
+            del record["settings"]["recipe"]["text"]["joint_bpe"]
+            files = [path_digest(file, folder / "digests") for file in step.files]
+            if "mine" in name:
+                files.append(file_digest(user_code("my_fusion.py", ARCHITECTURE)))
+            record["key"] = digest([record["settings"], files, {}])
+        path.write_text(json.dumps(record))
+    assert "Running train/" not in invoke(*grid(folder)).stderr
+    assert (table(folder).count("(stale)"), trainings(folder)) == (3, before)
+    edit(folder, "max_steps = 60", "max_steps = 61")
+    assert "train/text/1\tready" in run(*grid(folder), "--list")
+
+
 def test_a_failed_system_is_named_and_shown_as_missing(folder):
     edit(folder, "[systems.text]", f'[systems.mine]\narch = "{__name__}:Broken"\n[systems.text]')
     assert "train/mine/1 failed: RuntimeError: a bug of the user's" in refusal(*grid(folder))
     assert "| mine | missing |" in table(folder)
     assert table(folder).count("±") == 3
     assert "†" not in table(folder)  # the baseline is the one that failed
+
+
+def test_a_training_that_is_run_again_and_fails_keeps_its_old_model(folder, finished):
+    before = trainings(folder)
+    edit(folder, "[systems.text]", f'[systems.text]\narch = "{__name__}:Broken"')
+    assert "train/text/1 failed" in refusal(*grid(folder))
+    edit(folder, f'arch = "{__name__}:Broken"', "")
+    assert "Running" not in invoke(*grid(folder)).stderr
+    assert (trainings(folder), table(folder)) == (before, table(finished))
 
 
 @pytest.mark.parametrize(

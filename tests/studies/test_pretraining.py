@@ -88,7 +88,7 @@ def test_no_held_out_image_reaches_pre_training(pretraining, scenes, shared, tmp
 
 def test_a_step_is_redone_just_when_its_rows_change(shared, tmp_path):
     """Here the general corpus is real parallel text, without images."""
-    for name, rows in {"a": range(20), "b": range(20, 40), "new": [40]}.items():
+    for name, rows in {"a": range(20), "b": range(20, 40), "new": [40], "other": [41]}.items():
         texts = {lang: [f"{lang} {row}" for row in rows] for lang in ("ja", "en")}
         Corpus.from_columns(texts).write(tmp_path / name)
     config = shared | {"base": tmp_path, "train": "a", "valid": 5, "tests": {"new": "new"}}
@@ -98,7 +98,7 @@ def test_a_step_is_redone_just_when_its_rows_change(shared, tmp_path):
         return Pretraining.parse(config | changes).plan(tmp_path / "out")
 
     plan().run("data/general")
-    assert plan(tests={"a": "a"}, split_seed=2).status()["data/general"].state == "done"
+    assert plan(tests={"other": "other"}, split_seed=2).status()["data/general"].state == "done"
     study = plan(general={"train": ["b", "a"], "merges": 5})
     for name in ("data/general", "data/valid"):
         study.run(name)
@@ -124,7 +124,7 @@ def test_a_test_sentence_leaves_a_general_corpus_that_came_split(shared, tmp_pat
     assert read(study["data/general"].folder / "corpus.en") == ["a bird sings."]
 
 
-def test_the_subword_study_shares_the_steps_that_it_can(pretraining, shared):
+def test_the_subword_study_shares_the_steps_that_it_can(pretraining, shared, change_mmtkit):
     own = {"in_domain_merges": 30, "adapt_min_count": 2, "metrics": ["bleu", "chrf"]}
     study = Subwords.parse(shared | own).plan(pretraining.folder, "cpu")
     due = [name for name, s in study.status().items() if "train/" in name and s.state != "done"]
@@ -139,6 +139,13 @@ def test_the_subword_study_shares_the_steps_that_it_can(pretraining, shared):
     assert found["en"]["a"]["pieces_per_word"] > found["en"]["b"]["pieces_per_word"] == 1
     adapted = models.read_summary(study["train/40/adapted-vtlm-nmt/1"].folder)
     assert adapted["init"]["tokens_from_pieces"] > 0
+
+    change_mmtkit("augment/strategies.py")  # which made the general corpus
+    assert study.run()["report"].state == "stale"
+    assert rows_of(report / "pre-training.md") == ["VTLM (stale)"]
+    current = [row for row in rows_of(report / "scores.md") if "(stale)" not in row]
+    assert current == ["in-domain NMT", "in-domain MMT"]
+    assert all("(stale)" in table.read_text("utf-8") for table in report.glob("*.csv"))
 
 
 @pytest.mark.parametrize(
