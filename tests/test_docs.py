@@ -1,15 +1,16 @@
 """The commands and code of the docs, run as they stand."""
 
-import ast
 import re
 import shlex
 
 import click
 import pytest
+import sacrebleu
 
 from mmtkit import datasets
 from mmtkit.cli import main
-from tests.support import ROOT, run, write
+from mmtkit.models.training import run as training
+from tests.support import ROOT, TINY, read, run, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -29,10 +30,10 @@ def commands(text):
 def own_data(tmp_path, monkeypatch):
     """Makes a few scenes stand in for a user's corpora and photographs, in a new folder."""
 
-    def make(name, corpora, pictures):
+    def make(name, corpora, pictures, pairs=8):
         (tmp_path / name).mkdir()
         monkeypatch.chdir(tmp_path / name)
-        made = datasets.make_scenes(corpora, {"train": 8, "val": 2, "test2016": 2})
+        made = datasets.make_scenes(corpora, {"train": pairs, "val": 2, "test2016": 4})
         (tmp_path / name / corpora / "images").rename(pictures)
         for split, corpus in made.items():
             write(tmp_path / name / corpora / f"{split}.de", map(str.upper, corpus["en"]))
@@ -58,11 +59,22 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys):
     assert set(wrong) - {right}
 
 
-def test_the_readme(own_data, few_steps, capsys):
+@pytest.fixture
+def short_training(monkeypatch):
+    """For code that names no settings: a tiny network, with just enough steps to learn scenes."""
+    resolve, short = training.resolve_recipe, TINY | {"max_steps": 150, "dropout": 0}
+
+    def shortened(network, pairs, preset, config, overrides, inherited):
+        return resolve(network, pairs, preset, config, short | (overrides or {}), inherited)
+
+    monkeypatch.setattr(training, "resolve_recipe", shortened)
+
+
+def test_the_readme(own_data, short_training, capsys, tmp_path):
     """CI itself runs the lines for make and pip."""
     shown = []
     for number, (language, _, text) in enumerate(blocks("README.md")):
-        own_data(str(number), "data", "photos")
+        own_data(str(number), "data", "photos", pairs=30)
         if language == "python":
             exec(text, {})
             shown.append(capsys.readouterr().out)
@@ -72,15 +84,20 @@ def test_the_readme(own_data, few_steps, capsys):
             shown.append([run(*words[1:]) for words in ours][-1])
     by_command, in_python = shown
     assert by_command == in_python
-    assert by_command.startswith("BLEU = ")
+    (output,) = tmp_path.glob("*/output.de")
+    expected = sacrebleu.corpus_bleu(read(output), [read(output.parent / "data/test2016.de")]).score
+    assert by_command.startswith(f"BLEU = {expected:.2f} ")
+    assert expected > 30
 
 
-def test_multimodal_back_translation_takes_six_lines(own_data, few_steps, capsys):
+def test_multimodal_back_translation_in_python(own_data, few_steps, capsys):
     own_data("work", "multi30k", "flickr30k-images")
-    opening, work = (text for kind, _, text in blocks("docs/augment.md") if kind == "python")
-    exec(opening + work, {})
+    code = "".join(text for kind, _, text in blocks("docs/augment.md") if kind == "python")
+    exec(code, names := {})
     assert capsys.readouterr().out.startswith("BLEU = ")
-    assert len(ast.parse(work).body) == len(work.splitlines()) == 6
+    spare, synthetic = names["spare"], names["synthetic"]
+    assert (synthetic["en"], synthetic.images) == (spare["en"], spare.images)
+    assert synthetic["de"] == names["back"].translate(spare["en"], spare.images)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

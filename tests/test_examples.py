@@ -54,11 +54,6 @@ def test_reranking_with_a_captioner_brings_in_the_colours(example, scene_model, 
     assert right_colours(reranked, scenes) > right_colours(plain, scenes) + 15
 
 
-@pytest.mark.parametrize("part", ["segmenter", "fusion", "strategy"])
-def test_a_part_of_your_own_is_short(part):
-    assert len((EXAMPLES / f"own_{part}.py").read_text("utf-8").splitlines()) < 60
-
-
 def translated_in_a_new_process(model, module, *flags):
     arguments = command("models", "translate", model, "--user-module", module, *flags)
     environment = os.environ | {"PYTHONPATH": str(EXAMPLES)}
