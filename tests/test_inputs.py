@@ -33,6 +33,8 @@ FIT = f"--train a --valid held {PAIR} --features STORE --max-steps 2 -o out/mode
 COMMANDS = {
     "tokenize apply -s mecab -s bpe:codes -i a.ja -o out/o": "a.ja codes",
     "tokenize undo -s moses:en -i a.en -o out/o": "a.en",
+    "tokenize apply --model TEXT --lang ja -i a.ja -o out/o": "a.ja",
+    "tokenize undo --model TEXT --lang en -i a.en -o out/o": "a.en",
     "tokenize learn-bpe a.en --merges 9 -o out/o": "a.en",
     "tokenize adapt codes a.en --min-count 2 -o out/o": "codes a.en",
     "tokenize learn-sentencepiece a.en --size 40 -o out/o": "a.en",
@@ -65,9 +67,9 @@ COMMANDS = {
     "study grid --config grid.toml -o out/runs --list": "grid.toml a.en a.images",
 }
 # These read no lines of text, or read them through the same code as one of the above.
-OTHERS = """demo, features info, datasets scenes, datasets download, datasets entities,
-    datasets coco, analysis report, analysis contrastive, analysis masked-accuracy,
-    study augmentation, study pretraining, study subwords"""
+OTHERS = """demo, features info, features add-folder, datasets scenes, datasets download,
+    datasets entities, datasets coco, analysis report, analysis contrastive,
+    analysis masked-accuracy, study augmentation, study pretraining, study subwords"""
 every_command = pytest.mark.parametrize("text", COMMANDS, ids=lambda t: "-".join(t.split()[:2]))
 
 
@@ -263,8 +265,9 @@ def test_somebody_elses_output_is_not_replaced(text, arguments):
 )
 def test_images_are_found_under_any_spelling_and_a_missing_one_is_named(text, arguments):
     names = read(Path("a.images"))
+    folder = "" if "vtlm" in text else ".\\images\\"  # the store of regions records no folder
     spelled = [
-        f"C:\\data\\{name[:-4]}{end}" for name, end in zip(names, ["", ".PNG#3"] * 3, strict=True)
+        f"{folder}{name[:-4]}{end}" for name, end in zip(names, ["", ".PNG#3"] * 3, strict=True)
     ]
 
     def texts():

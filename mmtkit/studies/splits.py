@@ -22,12 +22,14 @@ class ImageSplit:
     """The training images in one seeded order, so that a smaller part lies inside a larger one."""
 
     def __init__(self, workshop: Workshop, held_out: Sequence[Path], seed: int) -> None:
-        config, self.workshop = workshop.config, workshop
+        config, materials, self.workshop = workshop.config, workshop.materials, workshop
+        self._known = None if materials.store is None else materials.known_images(materials.store)
         named = (id_ for prefix in config.train for id_ in self.ids_of(config.locate(prefix)))
         candidates = dict.fromkeys(named)
-        excluded = set(Corpus.read_all(held_out).ids_among(candidates))
-        # Without a store, the training list's own folder has not been dropped.
-        if workshop.materials.store is None:
+        if self._known is not None:
+            excluded = set(Corpus.read_all(held_out).ids_among(self._known))
+        else:  # either list may have a folder that the other lacks
+            excluded = set(Corpus.read_all(held_out).ids_among(candidates))
             folder, held = shared_folder(candidates), map(self.ids_of, held_out)
             excluded |= {folder + id_ for ids in held for id_ in ids}
         ids = [id_ for id_ in candidates if id_ not in excluded]
@@ -40,11 +42,10 @@ class ImageSplit:
         self.order = [ids[index] for index in np.random.default_rng(seed).permutation(len(ids))]
 
     def ids_of(self, prefix: Path) -> list[str]:
-        corpus, materials = Corpus.read(prefix), self.workshop.materials
-        if materials.store is None:
+        corpus = Corpus.read(prefix)
+        if self._known is None:
             return list(filter(None, map(image_id, corpus.column(IMAGES))))
-        known = materials.known_images(materials.store)
-        return list(filter(None, corpus.image_ids(known, optional=True)))
+        return list(filter(None, corpus.image_ids(self._known, optional=True)))
 
     def add(
         self,
@@ -59,7 +60,7 @@ class ImageSplit:
             self.order[images] if isinstance(images, slice) else images,
         )
         if name not in study.steps:
-            corpus = Corpus.read_all(prefixes, languages).showing(set(chosen))
+            corpus = Corpus.read_all(prefixes, languages).showing(set(chosen), self._known)
             settings = {"languages": list(languages), "images": digest(sorted(chosen))}
             if isinstance(images, slice):
                 kept = self._without_held_out(corpus)

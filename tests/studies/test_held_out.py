@@ -120,3 +120,17 @@ def test_augmentation_finds_a_test_row_that_names_no_image_by_its_text(plan, sav
         for line in Corpus.read(made(study, study[name]) / "corpus", ["en"])["en"]
     ]
     assert sorted(targets) == sorted(f"en {row}" for row in TRAIN if row not in (1, 2))
+
+
+def test_augmentation_knows_a_held_out_image_under_any_of_its_spellings(plan, save, scenes):
+    def spelled(names):
+        return [f"images/{name}" if row % 2 else name for row, name in enumerate(names)]
+
+    names = scenes.train.images[:60]
+    save("train", TRAIN, spelled(names[:40]))
+    save("val", VALID, names[40:])
+    save("test", range(200, 203), spelled(names[1:4]))
+    config = {"split": 20, "strategies": "multimodal-back-translate", "settings": {}}
+    study = plan(Augmentation, features=scenes.store.folder, **config)
+    rows = Corpus.read(made(study, study["data/de/real-37"]) / "corpus", ["en"])["en"]
+    assert rows == [f"en {row}" for row in TRAIN if row not in (1, 2, 3)]
