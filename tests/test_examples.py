@@ -36,7 +36,7 @@ def test_segmentations(example, tmp_path):
 
 
 def test_subword_study(example, scenes, tmp_path):
-    assert "r = " in example("subword_study.py", scenes.folder, "en", "ja", tmp_path, 8)
+    assert "r = " in example("subword_study.py", scenes.folder, "en", "ja", tmp_path, 20)
     assert 'id="subwords"' in (tmp_path / "report.html").read_text()
 
 

@@ -3,8 +3,8 @@
 from numbers import Integral, Real
 from typing import Any
 
+from mmtkit.core import score_arguments
 from mmtkit.core.corpus import Corpus
-from mmtkit.core.errors import InputError
 from mmtkit.core.protocols import Captioner, Scorer, Translator
 
 _WANTED: dict[Any, str] = {
@@ -21,7 +21,5 @@ _WANTED: dict[Any, str] = {
 def check_type(kind: Any, *, optional: bool = False, **arguments: Any) -> None:
     """Each of the `arguments` must be of this `kind` or, if they are `optional`, None."""
     for name, value in arguments.items():
-        if not (isinstance(value, kind) or (optional and value is None)):
-            raise InputError(
-                f"{name} must be {_WANTED[kind]}, and not this {type(value).__name__}."
-            )
+        if value is not None or not optional:
+            score_arguments.check_type(name, value, kind, _WANTED[kind])
