@@ -306,6 +306,21 @@ def test_in_python_a_line_break_inside_a_sentence_adds_no_line(scene_model, scen
     assert Corpus.read(tmp_path / "a", ["ja", "en"])["en"] == scenes.val["en"]
 
 
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ("features extract PICTURES --extractor pixels --size 2049 -o out/s", "2,?048"),
+        ("features extract PICTURES --extractor pixels --size 15 -o out/s", "16"),
+        ("models translate TEXT -i a.ja --beam 1001 -o out/o", "1,?000"),
+        ("analysis compare a.en b.en --ref a.en --lang en --resamples 99", "100"),
+        ("analysis compare a.en b.en --ref a.en --lang en --resamples 1000001", "1,?000,?000"),
+    ],
+)
+def test_an_option_past_its_limit_is_refused_with_that_limit(text, limit, arguments):
+    assert re.search(rf"\b{limit}\b", refusal(*arguments))
+    assert not result(Path("out"))
+
+
 def peak_bytes(work):
     """Of Python's objects and numpy's arrays."""
     tracemalloc.start()
