@@ -7,7 +7,7 @@ export CONFIG=${1:?the config} OUT=${2:?the output folder}
 shift 2
 
 grid='mmtkit study grid --config "$CONFIG" -o "$OUT"'
-open=$(eval "$grid --list" | awk -F '\t' '$2 != "done" { print $1 }')
+open=$(eval "$grid --list" | awk -F '\t' '$2 != "done" && $2 != "stale" { print $1 }')
 TRAININGS=$(grep '^train/' <<<"$open" || true)
 export TRAININGS
 

@@ -14,6 +14,7 @@ from statistics import fmean
 from typing import Any
 from unittest.mock import patch
 
+from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError, MmtkitError
 from mmtkit.core.hardware import choose_device
 from mmtkit.core.manifests import file_digest
@@ -21,7 +22,7 @@ from mmtkit.core.measurement import Measurement, MeasuringMetric
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import import_extra
 from mmtkit.core.progress import shows_bars
-from mmtkit.core.score_arguments import as_test_set, as_text, by_sentence, check_path
+from mmtkit.core.score_arguments import as_test_set, as_text, by_sentence
 from mmtkit.core.score_checks import check_texts
 from mmtkit.core.sequences import check_lists
 
@@ -39,7 +40,7 @@ class Comet(MeasuringMetric):
     def __init__(
         self, sources: Sequence[str], model: StrPath = DEFAULT_MODEL, device: str = "auto"
     ) -> None:
-        check_path("model", model)
+        as_path("model", model)
         self.sources, self.model, self.device = as_text("sources", sources), model, device
 
     @cached_property

@@ -10,12 +10,13 @@ import numpy as np
 
 from mmtkit.analysis.files import file_ending, read_score_files
 from mmtkit.analysis.given_scores import measure_files
+from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.lines import display_name, read_aligned
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.prefixes import corpus_files
 from mmtkit.core.protocols import Scorer
-from mmtkit.core.score_arguments import as_numbers, check_language, check_path, check_type
+from mmtkit.core.score_arguments import as_numbers, check_language, check_type
 from mmtkit.core.score_files import ScoreFile
 from mmtkit.core.sequences import check_lists
 from mmtkit.core.text import is_blank
@@ -50,8 +51,8 @@ class Contrast:
 
         Other scores must allow for the sentence's length, and need to say which are `better`.
         """
-        check_path("correct", correct)
-        check_path("incorrect", incorrect)
+        as_path("correct", correct)
+        as_path("incorrect", incorrect)
         if better not in (None, "higher", "lower"):
             raise unknown_name("direction", str(better), ["higher", "lower"])
         files = read_score_files(correct, incorrect)
@@ -91,7 +92,7 @@ def contrastive_accuracy(model: Scorer, folder: StrPath, src: str, tgt: str) -> 
     `folder` is laid out as in CoMMuTE: `src.SRC`, `correct.TGT`, `incorrect.TGT` and `img.order`.
     """
     check_type("model", model, Scorer, "a loaded model that has log_probs")
-    check_path("folder", folder)
+    as_path("folder", folder)
     check_language("src", src)
     check_language("tgt", tgt)
     texts = {"src": src, "correct": tgt, "incorrect": tgt}

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mmtkit.analysis.markup import Key, Role, is_markup, parse_segments
+from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError
-from mmtkit.core.languages import same_language
+from mmtkit.core.languages import find_language
 from mmtkit.core.lines import display_name, read_aligned, read_lines
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.prefixes import corpus_files, languages_of
-from mmtkit.core.score_arguments import check_path
 from mmtkit.core.score_checks import check_sentences, table_error
 from mmtkit.core.score_files import ScoreFile
 
@@ -39,13 +39,13 @@ def read_output(path: StrPath) -> list[str]:
     A log is put back in order. From it come the detokenised `D-` lines if it has them, and the
     best of an n-best list.
     """
-    check_path("path", path)
+    as_path("path", path)
     return parse_sentences(list(read_lines(path)), path, "hyp")[0].lines
 
 
 def read_references(path: StrPath) -> list[list[str]]:
     """Each set of references in a file. Plain lines are one set; SGM or XML may hold several."""
-    check_path("path", path)
+    as_path("path", path)
     return [found.lines for found in parse_sentences(list(read_lines(path)), path, "ref")]
 
 
@@ -105,7 +105,7 @@ def read_score_files(*paths: StrPath) -> list[ScoreFile]:
     if not paths:
         raise InputError("Name at least one file of scores.")
     for path in paths:
-        check_path("each of paths", path)
+        as_path("each of paths", path)
     return list(map(ScoreFile.parse, read_aligned(paths), paths))
 
 
@@ -113,10 +113,4 @@ def file_ending(prefix: StrPath, lang: str) -> str:
     """The code under which the files at `prefix` have a language: `de` for `deu`."""
     if corpus_files(prefix, [lang]):
         return lang
-    return spelled_as(lang, languages_of(prefix))
-
-
-def spelled_as(lang: str, codes: Sequence[str]) -> str:
-    """The one of `codes` that means `lang`, or else `lang` itself."""
-    same = [code for code in codes if same_language(code, lang)]
-    return same[0] if len(same) == 1 else lang
+    return find_language(lang, languages_of(prefix)) or lang

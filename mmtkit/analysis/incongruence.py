@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from mmtkit.analysis.files import spelled_as
 from mmtkit.core.bleu import Bleu
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import image_id
+from mmtkit.core.languages import find_language
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import Inspector, Metric, Score, Scorer, Translator
 from mmtkit.core.score_arguments import as_column, as_count, as_numbers, as_text, check_type
@@ -92,7 +92,7 @@ def image_use(
     check_type("metric", metric, Metric | None, "a metric, such as Bleu(lang)")
     shuffles, seed = as_count("shuffles", shuffles, least=1), as_count("seed", seed)
     metric = metric or Bleu(model.tgt)
-    src, tgt = (spelled_as(lang, corpus.languages) for lang in (model.src, model.tgt))
+    src, tgt = (find_language(lang, corpus.languages) or lang for lang in (model.src, model.tgt))
     rows = zip(corpus[src], as_text(tgt, corpus[tgt]), corpus[IMAGES], strict=True)
     if not (filled := [row for row in rows if not is_blank(row[0])]):
         raise InputError(f"{corpus.name} has no sentence.")

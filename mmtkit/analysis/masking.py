@@ -7,10 +7,10 @@ from pathlib import Path
 
 import regex
 
-from mmtkit.analysis.files import spelled_as
+from mmtkit.core.arguments import as_path
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
-from mmtkit.core.languages import base_language
+from mmtkit.core.languages import base_language, find_language
 from mmtkit.core.lines import read_lines
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.protocols import Segmenter
@@ -19,7 +19,6 @@ from mmtkit.core.score_arguments import (
     as_test_set,
     as_text,
     check_language,
-    check_path,
     check_type,
 )
 from mmtkit.core.score_checks import check_texts
@@ -88,7 +87,7 @@ class Masking:
         if {MASK, COLOR_MASK, PERSON_MASK, LISTED_MASK} & {*corpus.protected}:
             raise InputError(f"{corpus.name} is masked already. Mask the original, all in one go.")
         used = sorted({*self.masks.values(), *[MASK] * (self.keep_first is not None)})
-        lang = spelled_as(lang, corpus.languages)
+        lang = find_language(lang, corpus.languages) or lang
         corpus = corpus.derive(HIDDEN, lang, lambda line: " ".join(self.split(line)[1]))
         return corpus.derive(lang, lang, lambda line: self.split(line)[0], protected=used)
 
@@ -127,7 +126,7 @@ class MaskedAccuracy:
 
 def read_lexicon(path: StrPath) -> dict[str, list[str]]:
     """Each line is a source word, then the forms of its translations. `#` starts a comment line."""
-    check_path("path", path)
+    as_path("path", path)
     lexicon: dict[str, list[str]] = {}
     for line in read_lines(path):
         entry = words(regex.sub("[,;]", " ", _fold(line)))

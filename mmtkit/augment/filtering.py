@@ -8,9 +8,9 @@ from numbers import Real
 import numpy as np
 
 from mmtkit.augment.arguments import check_type
-from mmtkit.augment.languages import find_language
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
+from mmtkit.core.languages import find_language
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import Scorer
 from mmtkit.core.sequences import chunks

@@ -10,11 +10,11 @@ from random import Random
 from typing import Any
 
 from mmtkit.augment.arguments import check_type
-from mmtkit.augment.languages import find_language
 from mmtkit.augment.strategy import Row, Strategy, image_names
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import image_id
+from mmtkit.core.languages import find_language
 from mmtkit.core.protocols import Captioner, Translator
 from mmtkit.core.sequences import as_strings
 from mmtkit.core.text import is_blank

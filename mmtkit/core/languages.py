@@ -1,6 +1,7 @@
 """What a language code means, for every stage alike."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 
 # Not codes of any standard, but common as the endings of corpus files.
@@ -28,6 +29,14 @@ def same_language(first: str, second: str) -> bool:
         for mine in _subtags(first)[1:]
         for theirs in _subtags(second)[1:]
     )
+
+
+def find_language(code: str, among: Iterable[str]) -> str | None:
+    """The one `among` these codes that means the same language. An equal code comes first."""
+    matches = [other for other in among if same_language(code, other)]
+    if code in matches:
+        return code
+    return matches[0] if len(matches) == 1 else None
 
 
 def _subtags(code: str) -> list[str]:

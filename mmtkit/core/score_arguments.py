@@ -1,7 +1,6 @@
 """The Python arguments of metrics and analyses, as plain lists. A wrong type is named."""
 
 import math
-import os
 from collections.abc import Iterable, Sequence, Set
 from numbers import Integral, Real
 from typing import Any, TypeVar
@@ -18,10 +17,6 @@ References = Sequence[Sequence[str | None]]  # by set; None where a set has none
 def check_type(name: str, value: object, kind: Any, wanted: str) -> None:
     if not isinstance(value, kind):
         raise InputError(f"{name} must be {wanted}, and not this {type(value).__name__}.")
-
-
-def check_path(name: str, value: object) -> None:
-    check_type(name, value, str | os.PathLike, "a path")
 
 
 def check_language(name: str, value: object) -> None:

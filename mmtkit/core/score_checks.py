@@ -13,6 +13,7 @@ from mmtkit.core.scripts import UNSPACED
 _SUBWORD_MARKS = {
     "@@": (re.compile(r"(?<=\S)@@(?:\s|$)"), "bpe"),
     "▁": (re.compile("▁"), "sentencepiece:MODEL"),
+    "￭": (re.compile("￭"), "joiners"),
 }
 _SEGMENT_TAG = re.compile(r"<seg\s+id\b|</seg>", re.IGNORECASE)
 _COLUMN_SEPARATORS = {"\t": "tabs", " ||| ": "|||"}

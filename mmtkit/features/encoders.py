@@ -34,7 +34,8 @@ class PretrainedNetwork:
         device: str,
         precision: Precision,
     ) -> None:
-        self.device = torch.device(choose_device(device, torch.cuda.device_count()))
+        gpus, mps = torch.cuda.device_count(), torch.backends.mps.is_available()
+        self.device = torch.device(choose_device(device, gpus, mps=mps))
         self.module = module.eval().to(self.device, memory_format=torch.channels_last)
         self.mean, self.std = mean, std
         self.bfloat16 = use_bfloat16(precision, self.device.type)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from mmtkit.core.errors import InputError, blamed_on
 from mmtkit.core.images import Provenance
-from mmtkit.core.languages import same_language
+from mmtkit.core.languages import find_language
 from mmtkit.core.manifests import digest, read_manifest, write_json
 from mmtkit.core.outputs import StrPath, remove
 from mmtkit.core.results import ResultFolder
@@ -116,12 +116,10 @@ def open_sides(folder: StrPath, manifest: Manifest, user_modules: Collection[str
 def load_segmenter(folder: StrPath, lang: str, *, user_modules: Collection[str] = ()) -> Side:
     """The Segmenter that splits and joins text in `lang` as a saved model does."""
     sides = open_sides(folder, open_manifest(folder), user_modules)
-    exact = [side for side in sides if side.lang == lang]
-    found = exact or [side for side in sides if same_language(side.lang, lang)]
-    if len(found) != 1:
-        known = " or ".join(side.lang for side in sides)
-        raise InputError(f"{folder} has no one language {lang!r}. Choose {known}.")
-    return found[0]
+    by_language = {side.lang: side for side in sides}
+    if (found := find_language(lang, by_language)) is None:
+        raise InputError(f"{folder} has no language {lang!r}. Choose {' or '.join(by_language)}.")
+    return by_language[found]
 
 
 def write_description(

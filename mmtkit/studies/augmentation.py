@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from mmtkit import analysis, augment, models
-from mmtkit.augment.languages import find_language
 from mmtkit.core import Corpus, InputError, Translator
 from mmtkit.core.errors import blamed_on
+from mmtkit.core.languages import find_language
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.text import check_token
 from mmtkit.studies.augmentation_config import AugmentationConfig

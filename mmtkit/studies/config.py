@@ -17,9 +17,9 @@ from pydantic import (
 from mmtkit.analysis.comet import DEFAULT_MODEL
 from mmtkit.analysis.metrics import MetricName
 from mmtkit.analysis.significance import DEFAULT_RESAMPLES, MAX_RESAMPLES, MIN_RESAMPLES
-from mmtkit.augment.languages import find_language
 from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError, blamed_on
+from mmtkit.core.languages import find_language
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.settings import Settings, flatten, read_toml
 from mmtkit.features.pictures import Fit

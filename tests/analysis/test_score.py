@@ -65,6 +65,7 @@ def test_the_multi30k_protocol_equals_scoring_its_tokenised_files(data, tmp_path
     [
         (FIRST[:2], [], "output has 2"),
         (["A do@@ g", "", ""], [], "mmtkit tokenize undo -s bpe"),
+        (["A dog ￭.", "", ""], [], "mmtkit tokenize undo -s joiners"),
         (["▁A ▁dog", "", ""], ["--protocol", "multi30k"], "undo -s sentencepiece"),
         (["a dog &apos;s", "", ""], ["--protocol", "multi30k"], "tokenised already"),
         (["a " * 400, "", ""], ["--metric", "ter"], "Line 1 has more than 300 words"),

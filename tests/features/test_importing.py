@@ -203,6 +203,12 @@ def test_a_bottom_up_tsv_with_any_number_of_regions(tmp_path, names, as_text):
     )
 
 
+def test_a_bottom_up_line_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("mmtkit.features.formats.detections.MAX_TSV_LINE_BYTES", 100)
+    (tmp_path / "a.tsv").write_text("7\t200\t50\t1\tAAAA\t" + "A" * 200 + "\n")
+    assert "under 100 bytes" in refusal(*importing(tmp_path / "a.tsv", "bottom-up-tsv"))
+
+
 def write_pickles(folder, boxes, scores, protocol=4):
     folder.mkdir()
     for number, name in enumerate(NAMES):

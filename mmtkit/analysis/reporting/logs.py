@@ -4,17 +4,17 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError
 from mmtkit.core.lines import read_lines
 from mmtkit.core.outputs import StrPath
-from mmtkit.core.score_arguments import check_path
 
 Log = Sequence[Mapping[str, Any]]
 
 
 def read_log(path: StrPath) -> list[dict[str, Any]]:
     """A training log: one JSON object a line, with `event`, `step`, and `loss` or `bleu`."""
-    check_path("path", path)
+    as_path("path", path)
     entries = []
     for number, line in enumerate(read_lines(path), 1):
         if line.strip():

@@ -16,10 +16,11 @@ from mmtkit.analysis.reporting.logs import Log
 from mmtkit.analysis.reporting.tables import FORMATS, Table
 from mmtkit.analysis.significance import Comparison
 from mmtkit.analysis.subwords import SubwordStudy
+from mmtkit.core.arguments import as_path
 from mmtkit.core.languages import base_language
 from mmtkit.core.manifests import package_versions
 from mmtkit.core.outputs import StrPath, check_output, write_bytes
-from mmtkit.core.score_arguments import as_count, check_language, check_path, check_type
+from mmtkit.core.score_arguments import as_count, check_language, check_type
 from mmtkit.core.sequences import as_list
 
 MAX_EXAMPLES = 1000
@@ -64,7 +65,7 @@ class Report:
 
     def write(self, path: StrPath, *, force: bool = False) -> None:
         """Write the page. It needs no other file, and no network."""
-        check_path("path", path)
+        as_path("path", path)
         check_output(path, force=force)
         environment = jinja2.Environment(
             loader=jinja2.FileSystemLoader(Path(__file__).parent / "page"),
@@ -96,7 +97,7 @@ class Report:
 
     def export(self, folder: StrPath, *, force: bool = False) -> None:
         """Write each table as Markdown, LaTeX and CSV, and each plot as PDF and PNG."""
-        check_path("folder", folder)
+        as_path("folder", folder)
         tables = {Path(folder, name + end): t for name, t in self.tables.items() for end in FORMATS}
         plots = {
             Path(folder, f"{name}.{format}"): content

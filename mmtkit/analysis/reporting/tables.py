@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 from rich.cells import cell_len
 
+from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError
 from mmtkit.core.outputs import StrPath, write_bytes
-from mmtkit.core.score_arguments import check_path, check_type
+from mmtkit.core.score_arguments import check_type
 from mmtkit.core.sequences import as_list, check_lists
 from mmtkit.core.text import words
 
@@ -109,7 +110,7 @@ def _cells(name: str, cells: Sequence[str]) -> list[str]:
 
 
 def table_format(path: StrPath) -> Callable[[Table], str]:
-    check_path("path", path)
+    as_path("path", path)
     if (suffix := Path(path).suffix.lower()) not in FORMATS:
         raise InputError(f"The table {path} must end in one of {', '.join(FORMATS)}.")
     return FORMATS[suffix]
