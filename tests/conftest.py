@@ -1,3 +1,4 @@
+import uuid
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -12,6 +13,14 @@ from tests.support import ROOT, train_tiny
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def feature_cache(tmp_path_factory, monkeypatch):
+    """No test reads or fills the user's own."""
+    folder = tmp_path_factory.getbasetemp() / "cache" / uuid.uuid4().hex
+    monkeypatch.setenv("MMTKIT_CACHE", str(folder))
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -62,12 +71,12 @@ def scene_model(scenes, tmp_path_factory):
 @pytest.fixture
 def few_steps(monkeypatch):
     """For code that names no settings: each training takes two steps, and searches greedily."""
-    from mmtkit.models.training import run
+    from mmtkit.models.training import fit
 
-    resolve = run.resolve_recipe
+    resolve = fit.resolve_recipe
 
     def shortened(network, pairs, preset, config, overrides, inherited):
         overrides = {"max_steps": 2, "beam": 1, **(overrides or {})}
         return resolve(network, pairs, preset, config, overrides, inherited)
 
-    monkeypatch.setattr(run, "resolve_recipe", shortened)
+    monkeypatch.setattr(fit, "resolve_recipe", shortened)

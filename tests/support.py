@@ -11,8 +11,13 @@ import torch
 from click.testing import CliRunner
 
 from mmtkit.cli import COMMANDS, main
+from mmtkit.models import SpecialIds
 
 ROOT = Path(__file__).parent.parent
+
+SPECIAL = SpecialIds()
+PAD, UNKNOWN, START, END, MASK = SPECIAL
+MARKERS = len(SPECIAL)
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -64,6 +69,14 @@ def train_tiny(arch, data, valid, store, out, settings, languages=("en",), **opt
     if network.reads_text:
         return models.train(data, valid, out=out, **({"src": "ja", "tgt": "en"} | options))
     return models.train_captioner(data, valid, languages=languages, out=out, **options)
+
+
+def image_input(store):
+    """A store as a model's examples take it."""
+    from mmtkit.models.data.images import ImageInput
+
+    info = store.info
+    return ImageInput(info.provenance, info.dim, None, reader=None, store=store)
 
 
 def all_commands():

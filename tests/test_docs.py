@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import shutil
+from pathlib import Path
 
 import click
 import pytest
@@ -9,7 +11,7 @@ import sacrebleu
 
 from mmtkit import datasets
 from mmtkit.cli import main
-from mmtkit.models.training import run as training
+from mmtkit.models.training import fit as training
 from tests.support import ROOT, TINY, read, run, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -73,20 +75,22 @@ def short_training(monkeypatch):
 def test_the_readme(own_data, short_training, capsys, tmp_path):
     """CI itself runs the lines for make and pip."""
     shown = []
-    for number, (language, _, text) in enumerate(blocks("README.md")):
-        own_data(str(number), "data", "photos", pairs=30)
+    for language in ("sh", "python"):
+        own_data(language, "data", "photos", pairs=30)
+        shutil.copy(next(Path("photos").iterdir()), "new.jpg")
+        code = "".join(text for kind, _, text in blocks("README.md") if kind == language)
         if language == "python":
-            exec(text, {})
+            exec(code, {})
             shown.append(capsys.readouterr().out)
-        elif ours := [
-            words for words in commands(text) if words[0] not in ("make", "pip", "source")
-        ]:
-            shown.append([run(*words[1:]) for words in ours][-1])
+        else:
+            ours = [words for words in commands(code) if words[0] not in ("make", "pip", "source")]
+            _, translation, _, score = (run(*words[1:]) for words in ours)
+            shown.append(translation + score)
     by_command, in_python = shown
     assert by_command == in_python
     (output,) = tmp_path.glob("*/output.de")
     expected = sacrebleu.corpus_bleu(read(output), [read(output.parent / "data/test2016.de")]).score
-    assert by_command.startswith(f"BLEU = {expected:.2f} ")
+    assert re.match(rf"\S.*\nBLEU = {expected:.2f} ", by_command)
     assert expected > 30
 
 

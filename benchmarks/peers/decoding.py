@@ -12,7 +12,7 @@ from benchmarks.peers.bench import Bench, show
 from benchmarks.peers.training import eole_config
 from mmtkit import models
 from mmtkit.core import read_lines, write_lines
-from mmtkit.models.inference.bound import DEFAULT_BATCH_SIZE
+from mmtkit.models.inference.base import DEFAULT_BATCH_SIZE
 from mmtkit.models.networks.layers import sinusoids
 
 MARKERS = ["<blank>", "<unk>", "<s>", "</s>", "<mask>"]  # ours in order, as the peers spell them

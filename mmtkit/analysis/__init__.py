@@ -1,24 +1,42 @@
 """Outputs to findings, for any system's translations. Only COMET imports torch, on use."""
 
 from mmtkit.analysis.chrf import Chrf
-from mmtkit.analysis.comet import Comet
+from mmtkit.analysis.comet import DEFAULT_MODEL, Comet, find_checkpoint
 from mmtkit.analysis.contrastive import Contrast, contrastive_accuracy
 from mmtkit.analysis.files import read_output, read_references, read_scores
 from mmtkit.analysis.incongruence import ImageUse, awareness, image_use, wrong_images
 from mmtkit.analysis.masking import Masking, default_lexicon, masked_accuracy, read_lexicon
-from mmtkit.analysis.metrics import Scoring, measure
+from mmtkit.analysis.metrics import MetricName, Scoring, measure
 from mmtkit.analysis.reporting.examples import Examples
-from mmtkit.analysis.reporting.findings import comparison_table, summary_table, word_table
+from mmtkit.analysis.reporting.findings import (
+    SizeCurves,
+    comparison_table,
+    example_table,
+    number,
+    summary_table,
+    word_table,
+)
 from mmtkit.analysis.reporting.logs import read_log
 from mmtkit.analysis.reporting.report import Report
 from mmtkit.analysis.reporting.tables import Table
-from mmtkit.analysis.significance import Comparison, SystemResult, compare
+from mmtkit.analysis.significance import (
+    DEFAULT_RESAMPLES,
+    MAX_RESAMPLES,
+    MIN_RESAMPLES,
+    Comparison,
+    SystemResult,
+    compare,
+)
 from mmtkit.analysis.subwords import Segmentation, SubwordStudy, subword_study
 from mmtkit.analysis.ter import Ter
 from mmtkit.core.bleu import Bleu
 from mmtkit.core.measurement import Measurement, MeasuringMetric
 
 __all__ = [
+    "DEFAULT_MODEL",
+    "DEFAULT_RESAMPLES",
+    "MAX_RESAMPLES",
+    "MIN_RESAMPLES",
     "Bleu",
     "Chrf",
     "Comet",
@@ -29,9 +47,11 @@ __all__ = [
     "Masking",
     "Measurement",
     "MeasuringMetric",
+    "MetricName",
     "Report",
     "Scoring",
     "Segmentation",
+    "SizeCurves",
     "SubwordStudy",
     "SystemResult",
     "Table",
@@ -41,9 +61,12 @@ __all__ = [
     "comparison_table",
     "contrastive_accuracy",
     "default_lexicon",
+    "example_table",
+    "find_checkpoint",
     "image_use",
     "masked_accuracy",
     "measure",
+    "number",
     "read_lexicon",
     "read_log",
     "read_output",

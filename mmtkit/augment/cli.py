@@ -93,11 +93,14 @@ class _Job:
         logger.info("%s has %s pairs.", self.out, f"{len(made):,}")
 
 
-def _load(folder: str, *, captioner: bool, stores: Sequence[str], **options: Any) -> Any:
+def _load(
+    folder: str, *, captioner: bool, stores: Sequence[str], image_dir: str | None, **options: Any
+) -> Any:
     from mmtkit import models  # imports torch
 
+    models.keep_freed_memory()
     load = models.load_captioner if captioner else models.load
-    return load(folder, features=features.open_optional(stores), **options)
+    return load(folder, features=features.open_optional(stores, image_dir), **options)
 
 
 @click.group(cls=Group)
@@ -201,6 +204,7 @@ def joint_caption(src_captioner: str | None, tgt_captioner: str | None, **option
 @click.option("--pairs-per-image", type=int, default=1, show_default=True, help="The most to take.")
 # Unused, so that one command line serves all strategies.
 @click.option("--features", multiple=True, hidden=True, expose_value=False)
+@click.option("--image-dir", hidden=True, expose_value=False)
 @seed_option
 def pair_captions(pairs_per_image: int, seed: int, **options: Any) -> None:
     """Pair captions of one image that were written independently: the control.

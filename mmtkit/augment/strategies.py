@@ -15,7 +15,7 @@ from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import image_id
 from mmtkit.core.languages import find_language
-from mmtkit.core.protocols import Captioner, Translator
+from mmtkit.core.protocols import Captioner, LengthLimited, StoreReader, Translator
 from mmtkit.core.sequences import as_strings
 from mmtkit.core.text import is_blank
 
@@ -184,8 +184,8 @@ def _any_images(corpus: Corpus) -> Iterable[str]:
 
 
 def _check_input(corpus: Corpus, lang: str, translator: Translator) -> None:
-    if check_lengths := getattr(translator, "check_lengths", None):
-        check_lengths(corpus.column(lang), f"{corpus.name}.{lang}")
+    if isinstance(translator, LengthLimited):
+        translator.check_lengths(corpus.column(lang), f"{corpus.name}.{lang}")
     if translator.uses_images:
         image_names(corpus)
         _check_images(corpus, [translator], lang)
@@ -212,7 +212,7 @@ def _captions(captioner: Captioner, images: Sequence[str], *languages: str) -> l
 def _check_images(corpus: Corpus, models: Iterable[Any], needed_with: str) -> None:
     """A model that shows its store has it searched for each image, before the work starts."""
     for model in models:
-        if hasattr(model, "require_store") and model.uses_images:
+        if isinstance(model, StoreReader) and model.uses_images:
             corpus.check_images(model.require_store(), [needed_with])
 
 

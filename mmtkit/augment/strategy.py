@@ -18,6 +18,7 @@ from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import class_path
 from mmtkit.core.prefixes import check_neighbours
 from mmtkit.core.progress import progress_bar
+from mmtkit.core.protocols import Described
 from mmtkit.core.sequences import as_list, check_lists, chunks, shard_range
 from mmtkit.core.team import ALONE, Team
 from mmtkit.core.text import check_token, is_blank
@@ -109,7 +110,7 @@ class Strategy(ABC):
         check_neighbours(out, languages, (r.image for r in islice(self.rows(corpus), start, stop)))
         parts = Parts(out, languages, made_by)
         # Two models of a class that cannot describe itself may be anything.
-        known = all(hasattr(model, "describe") for model in self.models.values())
+        known = all(isinstance(model, Described) for model in self.models.values())
         if team.rank:
             for _ in blocks_after(team.share(0)):
                 pass
@@ -151,7 +152,7 @@ def _tagged(row: Row, tag: str | None) -> Row:
 
 
 def _describe(model: Any) -> Any:
-    return model.describe() if hasattr(model, "describe") else class_path(type(model))
+    return model.describe() if isinstance(model, Described) else class_path(type(model))
 
 
 def image_names(corpus: Corpus) -> Iterator[str]:

@@ -9,7 +9,7 @@ from mmtkit.core.errors import InputError
 from mmtkit.core.images import image_id
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.sequences import as_strings
-from mmtkit.core.stores import as_store
+from mmtkit.core.stores import open_features
 
 
 def as_path(name: str, path: StrPath) -> Path:
@@ -21,7 +21,7 @@ def as_path(name: str, path: StrPath) -> Path:
 def as_images(name: str, images: Any) -> Container[str]:
     """Where to look for images: a store, its path, a PictureFolder, or a list of their names."""
     if isinstance(images, str | os.PathLike):
-        images = as_store(images)
+        images = open_features(images)
     # `in` would search a pandas column's index, and scan a list once for each image.
     if isinstance(images, list | tuple) or hasattr(images, "ndim"):
         return set(map(image_id, as_strings(name, images)))

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from mmtkit.core.errors import Interrupted, MmtkitError
-from mmtkit.core.outputs import claim_file
+from mmtkit.core.outputs import StrPath, claim_file
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -56,7 +56,7 @@ class Group(click.Group):
             ctx.exit(128 + stop.signal_number)
 
 
-def check_text_output(output: str, force: bool, *inputs: str | None) -> None:
+def check_text_output(output: str, force: bool, *inputs: StrPath | None) -> None:
     """Check `-o` before the work starts, and hold it until the command ends."""
     paths = ["/dev/stdin" if path == "-" else path for path in inputs if path]  # it may be a file
     click.get_current_context().with_resource(claim_file(output, force=force, inputs=paths))
@@ -121,6 +121,9 @@ features_option = click.option(
     metavar="STORE",
     help="The image features, for a model that reads them. Several stores count as one.",
 )
+image_dir_option = click.option(
+    "--image-dir", metavar="DIR", help="A folder of pictures, in place of --features."
+)
 user_module_option = click.option(
     "--user-module",
     "user_modules",
@@ -128,7 +131,7 @@ user_module_option = click.option(
     metavar="MODULE",
     help="A module that the model may import its own architecture or segmenter from.",
 )
-loading_options = option_group(features_option, user_module_option, device_option)
+loading_options = option_group(features_option, image_dir_option, user_module_option, device_option)
 search_options = option_group(
     click.option("--beam", type=int, help="Default: the model's own."),
     click.option(

@@ -167,7 +167,7 @@ class Provenance:
     preprocessing: Mapping[str, str | int | float] = field(default_factory=dict)
 
     def conflicts(self, other: "Provenance") -> list[str]:
-        """Each fact that both state, and state differently."""
+        """Each fact that both state, and state differently. Precision changes only the rounding."""
         mine, theirs = (
             {"extractor": p.extractor, "weights": p.weights, **p.preprocessing}
             for p in (self, other)
@@ -175,7 +175,7 @@ class Provenance:
         return [
             f"{key} {value} against {theirs[key]}"
             for key, value in mine.items()
-            if value is not None and theirs.get(key) not in (None, value)
+            if key != "precision" and value is not None and theirs.get(key) not in (None, value)
         ]
 
 

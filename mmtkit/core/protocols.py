@@ -1,14 +1,20 @@
 """The interfaces where subpackages meet. An implementation inherits nothing."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Protocol, Union, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmtkit.core.images import FeatureInfo, ImageBatch
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Picture = Union[str, PathLike[str], "Image"]  # an image id, a picture's path, or a picture
 
 
 @runtime_checkable
@@ -28,6 +34,30 @@ class FeatureStore(Protocol):
     def __contains__(self, image_id: object, /) -> bool: ...
 
     def batch(self, ids: Sequence[str]) -> ImageBatch: ...
+
+
+@runtime_checkable
+class Pictures(Protocol):
+    """Pictures by id, such as those of a folder."""
+
+    def __contains__(self, image_id: object, /) -> bool: ...
+
+    def open(self, image_id: str, /) -> "Image": ...
+
+
+class PictureReader(Protocol):
+    """An extractor with all its settings. `core.stores.picture_reader` gives one."""
+
+    @property
+    def info(self) -> FeatureInfo: ...
+
+    def store_of(self, pictures: Pictures, keep: Sequence[str] = ()) -> FeatureStore:
+        """It extracts on demand. The ids to `keep` are extracted now, and kept for later runs."""
+
+    def with_pictures(
+        self, store: FeatureStore | None, images: Sequence[Picture]
+    ) -> tuple[FeatureStore | None, list[str]]:
+        """A store that also has those `images` that are pictures, and each one's name in it."""
 
 
 @runtime_checkable
@@ -53,6 +83,29 @@ class Scorer(Protocol):
         self, sources: Sequence[str], targets: Sequence[str], image_ids: Sequence[str] | None = None
     ) -> list[NDArray[np.float32]]:
         """For each pair, the natural log-probability of each target token and of its end."""
+
+
+@runtime_checkable
+class LengthLimited(Protocol):
+    """A model that can refuse an overlong line before the work starts."""
+
+    def check_lengths(self, lines: Iterable[str], name: str) -> None: ...
+
+
+@runtime_checkable
+class StoreReader(Protocol):
+    """A model that shows where it looks up images, so that a missing one is found early."""
+
+    @property
+    def uses_images(self) -> bool: ...
+
+    def require_store(self) -> FeatureStore: ...
+
+
+@runtime_checkable
+class Described(Protocol):
+    def describe(self) -> dict[str, Any]:
+        """All that decides its outputs, as JSON, for the record of what is made with it."""
 
 
 @runtime_checkable

@@ -12,6 +12,7 @@ from mmtkit.core.commands import (
     count_option,
     features_option,
     force_option,
+    image_dir_option,
     json_option,
     option_group,
     out_option,
@@ -166,15 +167,16 @@ def scenes(folder: str, seed: int, as_json: bool, **sizes: int) -> None:
     "--lang", "languages", multiple=True, metavar="LANG", help="Default: all that the prefix has."
 )
 @features_option
+@image_dir_option
 @click.option("--against", multiple=True, metavar="PREFIX", help="Another split, for overlap.")
 @json_option
-def check(stores: Sequence[str], as_json: bool, **options: Any) -> None:
+def check(stores: Sequence[str], image_dir: str | None, as_json: bool, **options: Any) -> None:
     """Describe a corpus, and say what looks wrong. Exits with 1 if training would refuse it.
 
     \b
     mmtkit datasets check data/train --features store --against data/test2016
     """
-    found = datasets.check_corpus(features=features.open_optional(stores), **options)
+    found = datasets.check_corpus(features=features.open_optional(stores, image_dir), **options)
     click.echo(to_json(asdict(found)) if as_json else _describe(found))
     if found.faults:
         raise MmtkitError("\n".join(found.faults))

@@ -42,6 +42,10 @@ class Detr:
         labels = tuple(config.id2label[number] for number in range(config.num_labels))
         return cls(PretrainedNetwork(module, _MEAN, _STD, device, precision), labels)
 
+    @property
+    def precision(self) -> str:
+        return self.network.precision
+
     def __call__(self, pixels: NDArray[np.uint8]) -> ImageBatch:
         grids, logits, centred = self.network(_detect, pixels)
         confidence, labels = logits.float().softmax(-1)[..., :-1].max(-1)  # the last is "nothing"

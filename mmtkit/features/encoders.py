@@ -39,6 +39,7 @@ class PretrainedNetwork:
         self.module = module.eval().to(self.device, memory_format=torch.channels_last)
         self.mean, self.std = mean, std
         self.bfloat16 = use_bfloat16(precision, self.device.type)
+        self.precision = "bfloat16" if self.bfloat16 else "float32"
         for layer in module.modules() if self.bfloat16 else ():
             if isinstance(layer, nn.Conv2d | nn.Linear):  # or autocast would, for every batch
                 layer.to(torch.bfloat16)
@@ -64,6 +65,10 @@ class Encoder:
     framing: Framing
     network: PretrainedNetwork
     run: Callable[[Any, Tensor], Tensor]  # module and images to (batch, height, width, dim)
+
+    @property
+    def precision(self) -> str:
+        return self.network.precision
 
     def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.floating]:
         return self.network(self.run, pixels).float().cpu().numpy()

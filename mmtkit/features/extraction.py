@@ -12,13 +12,13 @@ import numpy as np
 from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.hardware import Precision
-from mmtkit.core.images import ImageBatch, Provenance
+from mmtkit.core.images import ImageBatch
 from mmtkit.core.outputs import StrPath, already_exists
 from mmtkit.core.progress import progress_bar
 from mmtkit.core.sequences import chunks, shard_range
+from mmtkit.features.configured import ConfiguredExtractor
 from mmtkit.features.extractors import Extractor, make_extractor
 from mmtkit.features.framing import Fit
-from mmtkit.features.grids import grid_regions, pool_grid
 from mmtkit.features.index import folder_names
 from mmtkit.features.lists import Images, named_lists
 from mmtkit.features.pictures import PictureFolder, open_picture
@@ -65,23 +65,13 @@ def extract(
     own = model.framing
     framing = replace(own, size=int(size) if size else own.size, fit=fit or own.fit)
 
-    def run(pixels: np.ndarray) -> np.ndarray | ImageBatch:
-        output = model(pixels)
-        if not grid:
-            return output
-        if isinstance(output, ImageBatch):
-            raise InputError(f"{model.name} gives regions, which --grid cannot pool.")
-        return pool_grid(output, grid)
+    configured = ConfiguredExtractor(model, framing, grid)
 
     def features_of(batch: Sequence[str]) -> tuple[ImageBatch, list[int]]:
         """And the checksums of the pictures."""
-        pixels, checksums = [], []
-        for path in map(folder.path, batch):
-            content = path.read_bytes()
-            pixels.append(framing(open_picture(content, path)))
-            checksums.append(zlib.crc32(content))
-        output = run(np.stack(pixels))
-        return output if isinstance(output, ImageBatch) else grid_regions(output), checksums
+        contents = {path: path.read_bytes() for path in map(folder.path, batch)}
+        images = configured(open_picture(content, path) for path, content in contents.items())
+        return images, list(map(zlib.crc32, contents.values()))
 
     def check_kept(writer: StoreWriter) -> None:
         _check_same_pictures(ids, folder, writer)
@@ -91,16 +81,10 @@ def extract(
                 raise already_exists(writer.folder, "Another extractor made it. ")
         logger.info(f"{out} already has {len(writer.checksums):,} of {len(ids):,} images.")
 
-    # A blank picture shows the grid, and any refusal of the settings, before the store is touched.
-    blank = run(np.zeros((1, *framing.shape, 3), np.uint8))
-    preprocessing = framing.settings()
-    if not isinstance(blank, ImageBatch):
-        preprocessing["grid"] = "{}x{}".format(*blank.shape[1:3])
-
     with write_store(
         out,
-        Provenance(model.name, model.weights, preprocessing),
-        labels=getattr(model, "labels", ()),
+        configured.info.provenance,
+        labels=configured.info.labels,
         other_folders=folder_names(folder.folder),
         check_kept=check_kept,
         force=force,

@@ -45,8 +45,12 @@ class Pixels:
         return colours.reshape(-1, 4, 2, 4, 2, 3).swapaxes(2, 3).reshape(-1, 4, 4, 12)
 
 
+def is_extractor_name(name: str) -> bool:
+    return name in EXTRACTORS or name.startswith("timm:")
+
+
 def check_extractor_name(name: str) -> None:
-    if name not in EXTRACTORS and not name.startswith("timm:"):
+    if not is_extractor_name(name):
         raise unknown_name("extractor", name, EXTRACTORS)
 
 

@@ -15,6 +15,7 @@ from mmtkit.core.outputs import StrPath
 from mmtkit.core.sequences import as_list, as_strings
 from mmtkit.features.index import as_name
 from mmtkit.features.manifest import is_store
+from mmtkit.features.pictures import PictureFolder
 from mmtkit.features.store import Store, alike
 
 
@@ -22,16 +23,51 @@ def open_store(*folders: StrPath) -> "Store | JoinedStore":
     """Open one store or several. A folder of stores stands for them all."""
     paths = []
     for folder in (as_path("Each of folders", folder) for folder in folders):
-        inside = [] if is_store(folder) else sorted(filter(is_store, folder.glob("[!.]*")))
-        paths += inside or [folder]
+        paths += stores_in(folder) or [folder]
     stores = list(map(Store, {path.resolve(): path for path in paths}.values()))
     return stores[0] if len(stores) == 1 else JoinedStore(stores)
 
 
-def open_optional(folders: Sequence[StrPath]) -> "Store | JoinedStore | None":
-    """For a command's `--features`, which it may be given any number of times."""
+def stores_in(folder: Path) -> list[Path]:
+    """The folder itself if it is a store, or else the stores right inside it."""
+    return [folder] if is_store(folder) else sorted(filter(is_store, folder.glob("[!.]*/")))
+
+
+def open_optional(
+    folders: Sequence[StrPath], image_dir: StrPath | None = None
+) -> "Store | JoinedStore | PictureFolder | None":
+    """For a command's `--features`, which it may be given any number of times, or `--image-dir`."""
     paths = as_strings("folders", folders)
+    if paths and image_dir:
+        raise InputError("Give either --image-dir or --features, and not both.")
+    if image_dir:
+        return PictureFolder(image_dir)
     return open_store(*paths) if paths else None
+
+
+def merge_batches(parts: Sequence[tuple[Sequence[int], ImageBatch]]) -> ImageBatch:
+    """One batch of several, each with the rows that it is to fill."""
+    if len(parts) == 1:
+        return parts[0][1]
+    count = sum(len(rows) for rows, _ in parts)
+    regions, arrays = max(part.padding.shape[1] for _, part in parts), {}
+    for name in (field.name for field in fields(ImageBatch)):
+        values = [getattr(part, name) for _, part in parts]
+        if all(array is not None for array in values):
+            whole = np.full(
+                (count, regions, *values[0].shape[2:]), name == "padding", values[0].dtype
+            )
+            for (rows, _), array in zip(parts, values, strict=True):
+                whole[list(rows), : array.shape[1]] = array
+            arrays[name] = whole
+    return ImageBatch(**arrays)
+
+
+def split_batch(images: ImageBatch) -> Iterator[ImageBatch]:
+    """Each image alone, in memory of its own."""
+    arrays = {name: array for name, array in vars(images).items() if array is not None}
+    for row in range(len(images.padding)):
+        yield ImageBatch(**{name: array[[row]] for name, array in arrays.items()})
 
 
 class JoinedStore:
@@ -107,17 +143,8 @@ class JoinedStore:
                 raise InputError(f"No image {name!r} in {self}.")
             store, id_ = found
             rows.setdefault(store, {})[row] = id_
-        parts = [store.batch(list(own.values())) for store, own in rows.items()]
-        if len(parts) < 2:
-            return parts[0] if parts else self.stores[0].batch([])
-        regions, arrays = max(part.padding.shape[1] for part in parts), {}
-        for name in (field.name for field in fields(ImageBatch)):
-            if (like := getattr(parts[0], name)) is not None:
-                whole = np.full((len(ids), regions, *like.shape[2:]), name == "padding", like.dtype)
-                for part, own in zip(parts, rows.values(), strict=True):
-                    whole[list(own), : part.padding.shape[1]] = getattr(part, name)
-                arrays[name] = whole
-        return ImageBatch(**arrays)
+        parts = [(list(own), store.batch(list(own.values()))) for store, own in rows.items()]
+        return merge_batches(parts) if parts else self.stores[0].batch([])
 
     def _holders(self, name: str) -> dict[Store, str]:
         """The stores that have an image, and its id in each."""

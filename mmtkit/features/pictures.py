@@ -1,8 +1,10 @@
 """Finding pictures in a folder, and reading each as upright RGB."""
 
 import filecmp
+import hashlib
 import io
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -13,12 +15,15 @@ from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError
 from mmtkit.core.folders import visible_files
 from mmtkit.core.images import PLUGIN_EXTENSIONS, image_id
+from mmtkit.core.manifests import file_digest
 from mmtkit.core.outputs import StrPath
 from mmtkit.features.framing import Fit, Framing
 from mmtkit.features.index import ImageIndex, as_name, folder_names
 from mmtkit.features.lists import listed_ids
 
 __all__ = ["Fit", "Framing", "PictureFolder", "open_picture"]
+
+Source = Path | Image.Image
 
 MAX_PIXELS = 80_000_000  # below the size at which Pillow starts to warn
 WHITE = (255, 255, 255)
@@ -66,6 +71,9 @@ class PictureFolder:
     def __contains__(self, name: object) -> bool:
         return self.id_of(as_name(name)) is not None
 
+    def __len__(self) -> int:
+        return len(self._files)
+
     def id_of(self, name: str) -> str | None:
         """The id of the picture that a list calls `name`, if the folder has it."""
         return self._index.id_of(name)
@@ -84,10 +92,13 @@ class PictureFolder:
             )
         return first
 
+    def open(self, name: StrPath) -> Image.Image:
+        """The picture, upright and in RGB."""
+        return read_picture(self.path(name))
+
     def size(self, name: StrPath) -> tuple[int, int]:
         """The width and height of the upright picture."""
-        path = self.path(name)
-        return open_picture(path.read_bytes(), path).size
+        return self.open(name).size
 
     def select(self, lists: dict[str, list[str]] | None) -> list[str]:
         """The ids that the named `lists` give, each once; without lists, all."""
@@ -118,10 +129,29 @@ def _is_picture(path: Path) -> bool:
     return True
 
 
+def read_picture(source: Source) -> Image.Image:
+    """A file, or a picture in memory, in its upright RGB form."""
+    if isinstance(source, Path):
+        return open_picture(source.read_bytes(), source)
+    return _upright(lambda: source, getattr(source, "filename", "") or "A given picture")
+
+
+def content_digest(source: Source) -> str:
+    """The same for two files, or two pictures in memory, only if they show the same."""
+    if isinstance(source, Path):
+        return file_digest(source)
+    picture = read_picture(source)
+    return hashlib.sha256(repr(picture.size).encode() + picture.tobytes()).hexdigest()
+
+
 def open_picture(content: bytes, name: StrPath) -> Image.Image:
     """Decode a picture to its upright RGB form, on white."""
+    return _upright(lambda: _identify(io.BytesIO(content)), name)
+
+
+def _upright(identify: Callable[[], Image.Image], name: StrPath) -> Image.Image:
     try:
-        picture = _identify(io.BytesIO(content))
+        picture = identify()
         if picture.width * picture.height <= MAX_PIXELS:
             picture.load()
             return _to_rgb(ImageOps.exif_transpose(picture))

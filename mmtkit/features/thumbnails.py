@@ -11,7 +11,7 @@ from mmtkit.core.outputs import StrPath
 from mmtkit.core.sequences import as_strings
 from mmtkit.core.text import is_blank
 from mmtkit.features.framing import Framing
-from mmtkit.features.pictures import PictureFolder, open_picture
+from mmtkit.features.pictures import PictureFolder
 
 SIDE = 256
 
@@ -40,8 +40,7 @@ class Thumbnails:
         return self._cached(self._ids[row]) if self._ids[row] else None
 
     def _make(self, id_: str) -> Thumbnail:
-        path = self._folder.path(id_)
-        picture = open_picture(path.read_bytes(), path)
+        picture = self._folder.open(id_)
         width, height = picture.size
         picture.thumbnail((SIDE, SIDE))
         jpeg = io.BytesIO()

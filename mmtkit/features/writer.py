@@ -222,9 +222,12 @@ def _check_same_kind(folder: Path, description: dict[str, Any]) -> None:
         raise already_exists(folder, "It holds shards of unknown origin. ")
     else:
         return
-    stated = found.get("preprocessing")
-    if isinstance(stated, dict) and "interpolation" not in stated:  # as in the earliest stores
-        description["preprocessing"].pop("interpolation", None)
+    if isinstance(stated := found.get("preprocessing"), dict):
+        ours = description["preprocessing"]
+        if "interpolation" not in stated:  # as in the earliest stores
+            ours.pop("interpolation", None)
+        for settings in (stated, ours):  # work may go on in another precision, on another machine
+            settings.pop("precision", None)
     for key, value in description.items():
         if found.get(key) != value:
             detail = f"Its {key} is {found.get(key)}, and not {value}. "

@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmtkit.core.errors import MmtkitError
+from mmtkit.core import InputError, MmtkitError
 from mmtkit.models.architectures import find_architecture
-from mmtkit.models.batches import pad
-from mmtkit.models.inference.bound import token_limit
+from mmtkit.models.data.batches import pad
+from mmtkit.models.devices import seeded
+from mmtkit.models.kernels import use_kernels
 from mmtkit.models.networks import Batch, Images, Network, Sizes
-from mmtkit.models.networks.base import previous_tokens
-from mmtkit.models.randomness import seeded
-from mmtkit.models.training.objective import TranslationObjective
-from mmtkit.models.vocabulary import END, MARKERS, PAD, START
+from mmtkit.models.tokenizer import SpecialIds
+from mmtkit.models.training.objectives import TranslationObjective
 
+SPECIAL = SpecialIds()
 VOCABULARY, IMAGE_DIM, LABELS = 30, 48, 5
 LONG = 22  # tokens: enough for a decoder's cache to grow
 ROUNDING = 1e-4
@@ -27,17 +27,18 @@ def check_architecture(
     arch: str | type[Network], settings: Mapping[str, Any] | None = None, device: str = "cpu"
 ) -> None:
     """Raise an error that names each rule that an untrained network of these `settings` breaks."""
-    cls = find_architecture(arch)
+    if not issubclass(cls := find_architecture(arch), Network):
+        raise InputError(f"{arch} has no decoder, and the contract is for networks that have one.")
     parsed, broken = cls.settings_class.parse(settings or {}, "model"), set()
     for joint_vocabulary in (True, False) if cls.reads_text else (True,):
         # cuDNN would round a GRU's products to TF32.
         with seeded(torch.device(device), 0), torch.backends.cudnn.flags(enabled=False):
             sizes = Sizes(VOCABULARY, VOCABULARY, joint_vocabulary, IMAGE_DIM, LABELS)
-            network = cls(parsed, sizes)
+            network = use_kernels(cls(parsed, sizes))
             network.initialize()
             for weight in network.to(device).eval().parameters():
                 weight.data.add_(torch.randn_like(weight), alpha=0.02)  # a gate may start shut
-            batch = _batch(network.device, min(LONG, token_limit(parsed)))
+            batch = _batch(network.device, min(LONG, parsed.max_tokens))
             broken |= {rule for rule, holds in RULES.items() if not holds(network, batch)}
     if broken:
         listed = "".join(f"\n- {rule}" for rule in RULES if rule in broken)
@@ -48,7 +49,8 @@ def _batch(device: torch.device, longest: int) -> Batch:
     """Three pairs. The first is the shortest in all, and its padded regions hold rubbish."""
 
     def sentences(*lengths: int) -> Tensor:
-        return pad([torch.randint(MARKERS, VOCABULARY, (n,)).tolist() for n in lengths], device)
+        ids = [torch.randint(len(SPECIAL), VOCABULARY, (n,)).tolist() for n in lengths]
+        return pad(ids, SPECIAL, device)
 
     padding = torch.arange(4) >= torch.tensor([[2], [4], [3]])
     boxes = torch.rand(3, 4, 2, 2).sort(2).values.flatten(2)
@@ -69,7 +71,7 @@ def _forced(network: Network, batch: Batch) -> Tensor:
 
 @torch.no_grad()
 def _stepwise(network: Network, batch: Batch) -> Tensor:
-    state, previous = network.start(network.encode(batch)), previous_tokens(_target(batch))
+    state, previous = network.start(network.encode(batch)), network.previous_tokens(_target(batch))
     return network.logits(torch.cat([network.step(t, state) for t in previous.split(1, 1)], 1))
 
 
@@ -78,7 +80,7 @@ def _close(first: Tensor, second: Tensor) -> bool:
 
 
 def _steps_agree(network: Network, batch: Batch) -> bool:
-    real = _target(batch) != PAD
+    real = _target(batch) != SPECIAL.pad
     return _close(_stepwise(network, batch)[real], _forced(network, batch)[real])
 
 
@@ -88,11 +90,12 @@ def _reorders(network: Network, batch: Batch) -> bool:
         return batch.source.new_tensor(values)
 
     def after(first: list[int], third: list[int]) -> Tensor:
-        target = tensor([[*first, END], [9, 9, END], [*third, END]])
+        end = SPECIAL.end
+        target = tensor([[*first, end], [9, 9, end], [*third, end]])
         return _forced(network, replace(batch, target=target))[[0, 2], 2]
 
     state = network.start(network.encode(batch))
-    network.step(tensor([[START]] * 3), state)
+    network.step(tensor([[SPECIAL.start]] * 3), state)
     state.reorder(tensor([0, 0, 1, 1, 2, 2]), None)
     network.step(tensor([[10, 11], [12, 13], [14, 15]]), state)
     state.reorder(tensor([1, 0, 5, 5]), tensor([0, 2]))
@@ -111,7 +114,7 @@ def _follows_the_image(network: Network, batch: Batch) -> bool:
     images = batch.require_images()
     other = replace(batch, images=replace(images, features=images.features.roll(1, 0)))
     changes = [(run(network, other) - run(network, batch)).abs() for run in (_forced, _stepwise)]
-    largest = torch.stack(changes).amax(-1)[:, _target(batch) != PAD]
+    largest = torch.stack(changes).amax(-1)[:, _target(batch) != SPECIAL.pad]
     return bool((largest > ROUNDING).all() if network.uses_images else (largest == 0).all())
 
 
@@ -122,7 +125,7 @@ def _names_its_visual_weights(network: Network, _: Batch) -> bool:
 
 def _trains_every_weight(network: Network, batch: Batch) -> bool:
     loss = TranslationObjective(0.1)(network, batch).mean
-    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    weights = network.trained_parameters()
     return all(grad.any() for grad in torch.autograd.grad(loss, weights, materialize_grads=True))
 
 

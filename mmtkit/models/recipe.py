@@ -1,55 +1,26 @@
 """All the settings of a training, from a preset, a TOML file and single overrides."""
 
-import json
 import math
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import NonNegativeInt, PositiveInt
-
-from mmtkit.core.errors import InputError, unknown_name
-from mmtkit.core.outputs import StrPath
+from mmtkit.core import InputError, StrPath, unknown_name
 from mmtkit.core.settings import Settings, flatten, read_toml
-from mmtkit.models.inference.search import SearchSettings
-from mmtkit.models.networks import NETWORKS, Network, NetworkSettings, Trainable
-from mmtkit.models.training.settings import TrainingSettings
+from mmtkit.models.config import Recipe, SearchSettings, TextSettings, TrainingSettings
+from mmtkit.models.networks import NETWORKS, TUNABLE, Network, NetworkSettings, Trainable
+from mmtkit.models.networks.masked import TlmSettings
 
 PRESETS = Path(__file__).parent / "presets"
 
 
-class TextSettings(Settings):
-    merges: NonNegativeInt  # of a learned BPE; 0 keeps words whole
-    lossless: bool = True  # the default steps: joiners, or else Moses and MeCab as the papers have
-    joint_bpe: bool = True
-    joint_vocabulary: bool = True
-    max_length: PositiveInt = 250  # training drops pairs with more tokens on a side
+class SavedSettings(NamedTuple):
+    """Those of the model that a training starts from."""
 
-
-@dataclass(frozen=True)
-class Recipe:
-    text: TextSettings
     model: NetworkSettings
-    training: TrainingSettings
-    search: SearchSettings | None = None  # pre-training has none
-
-    def to_dict(self) -> dict[str, Any]:
-        return {name: part.model_dump(mode="json") for name, part in vars(self).items() if part}
-
-    def __str__(self) -> str:
-        return "\n".join(
-            f"  [{section}] " + " ".join(f"{k}={json.dumps(v)}" for k, v in values.items())
-            for section, values in self.to_dict().items()
-        )
-
-
-class Inherited(NamedTuple):
-    """What a training takes from the model of --init."""
-
-    settings: Mapping[str, Any]
-    pretrained: bool  # that model is an encoder, and this training makes a translator of it
+    joint_vocabulary: bool
 
 
 def preset_names() -> list[str]:
@@ -73,11 +44,11 @@ def resolve_recipe(
     preset: str | None = None,
     config: StrPath | None = None,
     overrides: Mapping[str, Any] | None = None,
-    inherited: Inherited | None = None,
+    init: SavedSettings | None = None,
 ) -> Recipe:
     """The recipe for a corpus of so many `pairs`. `overrides` override `config`, and it the preset.
 
-    With what is `inherited` from a saved model, it is the preset's recipe for fine-tuning.
+    With `init`, it is the preset's recipe for fine-tuning, and keeps what the weights depend on.
     """
     classes: dict[str, type[Settings]] = {
         "text": TextSettings,
@@ -88,21 +59,44 @@ def resolve_recipe(
         classes["search"] = SearchSettings
     known = [f"{section}.{key}" for section, cls in classes.items() for key in cls.model_fields]
     values: dict[str, dict[str, Any]] = {section: {} for section in classes}
-    layers = _preset_layers(preset or network_class.default_preset, network_class, pairs, inherited)
-    for layer in [*layers, read_toml(config) if config else {}, overrides or {}]:
+    layers = _preset_layers(preset or network_class.default_preset, network_class, pairs, init)
+    inherited = _inherited(init, network_class) if init else {}
+    for layer in [*layers, inherited, read_toml(config) if config else {}, overrides or {}]:
         for name, value in flatten(layer):
             section, key = _full_name(name, known).split(".")
             values[section][key] = value
     sections: dict[str, Any] = {
         name: cls.parse(values[name], name) for name, cls in classes.items()
     }
-    return Recipe(**sections)
+    recipe = Recipe(**sections)
+    for name, saved in inherited.items():
+        check_same(name, saved, attrgetter(name)(recipe))
+    return recipe
+
+
+def check_same(kind: str, saved: Any, asked: Any) -> None:
+    if saved != asked:
+        raise InputError(f"The model of --init has {kind} {saved}, and this training has {asked}.")
+
+
+def starts_translator(settings: NetworkSettings, network_class: type[Trainable]) -> bool:
+    """Whether a pre-trained encoder of these `settings` is to become an encoder and a decoder."""
+    return isinstance(settings, TlmSettings) and issubclass(network_class, Network)
+
+
+def _inherited(init: SavedSettings, network_class: type[Trainable]) -> dict[str, Any]:
+    saved, fields = dict(init.model), network_class.settings_class.model_fields
+    if starts_translator(init.model, network_class):
+        saved |= {"decoder_layers": saved["encoder_layers"], "opening_marker": True}
+    fixed = [key for key in saved if key in fields and TUNABLE not in fields[key].metadata]
+    inherited = {f"model.{key}": saved[key] for key in fixed}
+    return inherited | {"text.joint_vocabulary": init.joint_vocabulary}
 
 
 def _preset_layers(
-    name: str, network_class: type[Trainable], pairs: int, inherited: Inherited | None
+    name: str, network_class: type[Trainable], pairs: int, init: SavedSettings | None
 ) -> list[dict[str, Any]]:
-    """A preset's parts that apply. With --init, its part for that and the inherited come last."""
+    """A preset's parts that apply. With --init, its part for that comes last."""
     if name not in preset_names():
         raise unknown_name("preset", name, preset_names())
     preset = read_toml(PRESETS / f"{name}.toml")
@@ -111,11 +105,10 @@ def _preset_layers(
     if families and not issubclass(network_class, tuple(NETWORKS[f] for f in families)):
         raise InputError(f"The preset {name} is for {' and '.join(families)}, and their kin.")
     layers = _parts(preset, network_class, pairs)
-    if inherited:
-        layers += _parts(
-            after_pretraining if inherited.pretrained else tuning, network_class, pairs
-        )
-        layers.append(dict(inherited.settings))
+    if init and starts_translator(init.model, network_class):
+        layers += _parts(after_pretraining, network_class, pairs)
+    elif init:
+        layers += _parts(tuning, network_class, pairs)
     return layers
 
 

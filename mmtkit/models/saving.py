@@ -1,171 +1,161 @@
-"""The model folder: all that a model needs, so that it can be moved alone."""
+"""Saving a model, and opening any that was saved."""
 
-import logging
-import threading
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
+import inspect
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
-from torch.nn.modules.module import register_module_parameter_registration_hook
 
-from mmtkit.core.errors import InputError, blamed_on
-from mmtkit.core.manifests import read_json
-from mmtkit.core.outputs import StrPath
-from mmtkit.core.protocols import FeatureStore
-from mmtkit.core.stores import as_store
+from mmtkit.core import InputError, StrPath, blamed_on, unknown_name
+from mmtkit.core.arguments import as_path
+from mmtkit.core.stores import Features, open_features, picture_reader
 from mmtkit.models.architectures import architecture_name, find_architecture
+from mmtkit.models.config import SearchSettings
+from mmtkit.models.data.images import ImageInput
 from mmtkit.models.devices import find_device
-from mmtkit.models.inference.bound import DEFAULT_BATCH_SIZE, BoundNetwork
-from mmtkit.models.inference.captioner import CaptionModel
-from mmtkit.models.inference.generator import Generator
-from mmtkit.models.inference.pretrained import Pretrained
-from mmtkit.models.inference.search import SearchSettings
-from mmtkit.models.inference.translator import Model
-from mmtkit.models.manifest import (
+from mmtkit.models.folder.manifest import (
     MANIFEST,
-    RECORD,
-    WEIGHTS,
+    ROLES,
+    Manifest,
+    SavedSizes,
     open_manifest,
-    open_sides,
+    open_tokenizers,
     write_description,
 )
-from mmtkit.models.networks import OBJECTIVES, Sizes, Tlm, Trainable
-from mmtkit.models.tensors import read_tensors, write_tensors
+from mmtkit.models.folder.record import check_has_weights
+from mmtkit.models.folder.weights import load_weights, no_larger_than_weights
+from mmtkit.models.inference.base import DEFAULT_BATCH_SIZE, TrainedModel
+from mmtkit.models.inference.captioner import CaptionModel
+from mmtkit.models.inference.generator import Generator
+from mmtkit.models.inference.masked_lm import Pretrained
+from mmtkit.models.inference.translator import Model
+from mmtkit.models.kernels import use_kernels
+from mmtkit.models.networks import Network, Sizes, Tlm, Trainable
+from mmtkit.models.tokenizer import SubwordTokenizer
 
-logger = logging.getLogger(__name__)
+M = TypeVar("M", bound=TrainedModel)
 
-TRANSLATOR_SIDES, CAPTIONER_SIDES = ("source", "target"), ("target", "second_target")
-_KINDS: dict[type, str] = {
-    Model: "a translator",
-    CaptionModel: "a captioner",
-    Pretrained: "a pre-trained encoder",
-}
-
-B = TypeVar("B", bound=BoundNetwork)
+_KINDS = {Model: "a translator", CaptionModel: "a captioner", Pretrained: "a pre-trained encoder"}
 
 
-def save_description(model: BoundNetwork, folder: Path) -> None:
+def save_description(
+    model: TrainedModel, tokenizers: Sequence[SubwordTokenizer], folder: Path
+) -> None:
     """Write all but the weights, the manifest last. A folder that has it is left as it is."""
     if (folder / MANIFEST).exists():
         return
-    network = model.network
+    network, images = model.network, model.images
     values: dict[str, Any] = {
         "arch": architecture_name(type(network)),
-        "tokenized": model.tokenized,
+        "tokenized": tokenizers[0].tokenized,
         "settings": network.settings.model_dump(mode="json"),
-        "sizes": asdict(network.sizes),
-        "features": model.provenance,
-        "boxes": model.boxes,
+        "sizes": {name: getattr(network.sizes, name) for name in SavedSizes.model_fields},
+        "features": images and images.provenance,
+        "boxes": images and images.boxes,
     }
     if isinstance(model, Generator):
-        values["search"] = model.search.model_dump(mode="json")
-        values["length_slack"] = model.length_slack
-    names = TRANSLATOR_SIDES if network.reads_text else CAPTIONER_SIDES
-    write_description(folder, names, model.sides, **values)
-
-
-def save_weights(network: Trainable, folder: Path) -> None:
-    write_tensors(folder / WEIGHTS, network.state_dict())
-
-
-def load_weights(network: Trainable, folder: Path) -> None:
-    try:
-        network.load_state_dict(read_tensors(folder / WEIGHTS)[0])
-    except RuntimeError as error:
-        raise InputError(f"{folder / WEIGHTS} does not fit its {MANIFEST}. {error}") from error
-    network.eval()
-
-
-def load(folder: StrPath, **options: Any) -> Model:
-    """Open a saved translator. The `options` are those of `open_model`."""
-    return _open_as(Model, folder, options)
-
-
-def load_captioner(folder: StrPath, **options: Any) -> CaptionModel:
-    """Open a saved captioner. The `options` are those of `open_model`."""
-    return _open_as(CaptionModel, folder, options)
-
-
-def load_pretrained(folder: StrPath, **options: Any) -> Pretrained:
-    """Open a saved TLM or VTLM. The `options` are those of `open_model`."""
-    return _open_as(Pretrained, folder, options)
-
-
-def _open_as(kind: type[B], folder: StrPath, options: dict[str, Any]) -> B:
-    if not isinstance(model := open_model(folder, **options), kind):
-        remedy = " Train one from it with --init." * isinstance(model, Pretrained)
-        raise InputError(
-            f"{folder} is {_KINDS[type(model)]}, and this needs {_KINDS[kind]}.{remedy}"
-        )
-    return model
+        values |= {"search": model.search.model_dump(), "length_slack": model.length_slack}
+    write_description(folder, ROLES if network.reads_text else ROLES[1:], tokenizers, **values)
 
 
 def open_model(
     folder: StrPath,
     *,
-    features: FeatureStore | StrPath | None = None,
+    features: Features | None = None,
     batch_size: int = DEFAULT_BATCH_SIZE,
     device: str = "auto",
     user_modules: Collection[str] = (),
     **search: Any,
-) -> BoundNetwork:
-    """Open a saved model, bound to the store `features`.
-
-    `search`, such as `beam=1` or `sample=True`, overrides its saved SearchSettings. A user's own
-    architecture or segmenter is imported only from `user_modules`.
-    """
-    folder = Path(folder)
+) -> TrainedModel:
+    """Open a saved model of any kind. The arguments are those of `load`."""
+    for name in search.keys() - SearchSettings.model_fields.keys():
+        raise unknown_name("argument", name, inspect.signature(load).parameters)
+    folder = as_path("folder", folder)
     manifest = open_manifest(folder)
-    unfinished = (folder / RECORD).exists() and "summary" not in read_json(folder / RECORD)
-    if not (folder / WEIGHTS).exists():
-        remedy = "Finish its training with --resume." if unfinished else "Copy the whole folder."
-        raise InputError(f"{folder} has no {WEIGHTS}. {remedy}")
-    if unfinished:
-        logger.warning(
-            "The training in %s has not ended: these are its best weights so far.", folder
-        )
-    arch = manifest.arch
-    network_class: Any = OBJECTIVES.get(arch) or find_architecture(arch, user_modules)
+    check_has_weights(folder)
+    network_class = find_architecture(manifest.arch, user_modules)
     with blamed_on(f"{folder / MANIFEST} is damaged"):
         if network_class.reads_text and manifest.source is None:
             raise InputError("It names no source language.")
         settings = network_class.settings_class.parse(manifest.settings, "model")
-    sides = tuple(open_sides(folder, manifest, user_modules))
+    tokenizers = open_tokenizers(folder, manifest, user_modules)
     # Opening a model must not shift the caller's random numbers.
-    with torch.random.fork_rng([]), _no_larger_than(folder / WEIGHTS):
+    with torch.random.fork_rng([]), no_larger_than_weights(folder):
         network = network_class(settings, Sizes(**manifest.sizes.model_dump()))
     load_weights(network, folder)
-    network.to(find_device(device))
-    parts: Any = network, sides, manifest.tokenized, manifest.features, manifest.boxes
-    parts += as_store(features), batch_size
-    if isinstance(network, Tlm):
-        return Pretrained(*parts)
+    use_kernels(network).to(find_device(device))
+    images = _image_input(manifest, network, features, device)
+    if not isinstance(network, Network):
+        return Pretrained(cast(Tlm, network), tokenizers, images, batch_size)
     with blamed_on(f"{folder / MANIFEST} is damaged"):
         if manifest.search is None or manifest.length_slack is None:
             raise InputError("It lacks search or length_slack.")
         saved = SearchSettings.parse(manifest.search, "search")
     kind = Model if network.reads_text else CaptionModel
-    return kind(*parts, search=saved, length_slack=manifest.length_slack).with_search(**search)
+    model = kind(
+        network, tokenizers, images, batch_size, search=saved, length_slack=manifest.length_slack
+    )
+    return model.with_search(**search)
 
 
-@contextmanager
-def _no_larger_than(weights: Path) -> Iterator[None]:
-    """Stop building a network once it has far more weights than the file, before it fills them."""
-    room, thread = weights.stat().st_size + 2**20, threading.get_ident()
-    too_large = InputError(f"{weights.with_name(MANIFEST)} has sizes far too large for {WEIGHTS}.")
+def _image_input(
+    manifest: Manifest, network: Trainable, features: Features | None, device: str
+) -> ImageInput | None:
+    if manifest.features is None:
+        return None
+    boxes = manifest.boxes if network.reads_boxes else None
+    reader = picture_reader(manifest.features, device)
+    images = ImageInput(manifest.features, manifest.sizes.image_dim, boxes, reader)
+    return images.using(open_features(features)) if network.uses_images else images
 
-    def count(_module: torch.nn.Module, _name: str, parameter: torch.nn.Parameter) -> None:
-        nonlocal room
-        if threading.get_ident() == thread:
-            room -= parameter.numel()
-            if room < 0:
-                raise too_large
 
-    try:
-        with register_module_parameter_registration_hook(count):
-            yield
-    except (RuntimeError, TypeError) as error:  # torch cannot even reserve so much
-        raise too_large from error
+def load(
+    folder: StrPath,
+    *,
+    features: Features | None = None,
+    batch_size: int = DEFAULT_BATCH_SIZE,
+    device: str = "auto",
+    user_modules: Collection[str] = (),
+    beam: int | None = None,
+    length_penalty: float | None = None,
+    sample: bool | None = None,
+    temperature: float | None = None,
+    top_k: int | None = None,
+    seed: int | None = None,
+) -> Model:
+    """Open a saved translator. The search settings that are None stay as it was saved.
+
+    Args:
+        folder: The model's folder.
+        features: Where image ids are looked up: a store, a folder of pictures, or either's path.
+        batch_size: How many lines it works on at a time.
+        device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+        user_modules: The modules that it may import its own architecture or segmenters from.
+        beam: How many hypotheses the search keeps; 1 is greedy.
+        length_penalty: A score is the log-probability divided by the length to this power.
+        sample: Draw each token, in place of the beam.
+        temperature: Of sampling; below 1 is more cautious.
+        top_k: Sample among the likeliest so many tokens; 0 is all.
+        seed: Of sampling.
+    """
+    return _require(Model, open_model(**locals()), folder)
+
+
+def load_captioner(folder: StrPath, **options: Any) -> CaptionModel:
+    """Open a saved captioner. The `options` are those of `load`."""
+    return _require(CaptionModel, open_model(folder, **options), folder)
+
+
+def load_pretrained(folder: StrPath, **options: Any) -> Pretrained:
+    """Open a saved TLM or VTLM. The `options` are those of `load`."""
+    return _require(Pretrained, open_model(folder, **options), folder)
+
+
+def _require(kind: type[M], model: TrainedModel, folder: StrPath) -> M:
+    if isinstance(model, kind):
+        return model
+    message = f"{Path(folder)} is {_KINDS[type(model)]}, and this needs {_KINDS[kind]}."
+    if isinstance(model, Pretrained):
+        message += " Train one from it with --init."
+    raise InputError(message)

@@ -17,13 +17,14 @@ from mmtkit.core.commands import (
 )
 from mmtkit.core.errors import MmtkitError
 from mmtkit.core.manifests import read_json, to_json
-from mmtkit.studies.augmentation import Augmentation
+from mmtkit.models import keep_freed_memory
 from mmtkit.studies.demo import run_demo
 from mmtkit.studies.grid import Grid
-from mmtkit.studies.pretraining import Pretraining
+from mmtkit.studies.papers.hirasawa.pretraining import Pretraining
+from mmtkit.studies.papers.hirasawa.subwords import Subwords
+from mmtkit.studies.papers.nakamura.augmentation import Augmentation
 from mmtkit.studies.results import PAGE, RESULTS, TABLE_TEXT
 from mmtkit.studies.runner import Study
-from mmtkit.studies.subwords import Subwords
 
 DEMO_EXAMPLES = 3
 
@@ -45,6 +46,7 @@ study_options = option_group(
 @click.group(cls=Group)
 def main() -> None:
     """Run a whole experiment from one file. Run it again to resume, or after a change."""
+    keep_freed_memory()
 
 
 @main.command()
@@ -138,6 +140,7 @@ def demo(context: click.Context, output: str | None, seed: int, as_json: bool) -
     \b
     mmtkit demo -o demo
     """
+    keep_freed_memory()
     notices = logging.getLogger("mmtkit.models")
     context.call_on_close(lambda level=notices.level: notices.setLevel(level))  # type: ignore[misc]
     notices.setLevel(logging.ERROR)

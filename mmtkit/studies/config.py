@@ -14,15 +14,19 @@ from pydantic import (
     ValidationInfo,
 )
 
-from mmtkit.analysis.comet import DEFAULT_MODEL
-from mmtkit.analysis.metrics import MetricName
-from mmtkit.analysis.significance import DEFAULT_RESAMPLES, MAX_RESAMPLES, MIN_RESAMPLES
+from mmtkit.analysis import (
+    DEFAULT_MODEL,
+    DEFAULT_RESAMPLES,
+    MAX_RESAMPLES,
+    MIN_RESAMPLES,
+    MetricName,
+)
 from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError, blamed_on
 from mmtkit.core.languages import find_language
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.settings import Settings, flatten, read_toml
-from mmtkit.features.pictures import Fit
+from mmtkit.features import Fit
 from mmtkit.studies.runner import NAME_PART
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mmtkit import analysis, tokenize
-from mmtkit.analysis.comet import find_checkpoint
+from mmtkit.analysis import find_checkpoint
 from mmtkit.core import Corpus, InputError, Score, read_lines, write_lines
 from mmtkit.core.manifests import read_json, write_json
 from mmtkit.studies.steps import Step

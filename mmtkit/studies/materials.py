@@ -9,14 +9,12 @@ from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.leaks import without_held_out
 from mmtkit.core.prefixes import corpus_files
-from mmtkit.features.extractors import check_extractor_name
-from mmtkit.features.pictures import PictureFolder
-from mmtkit.models.training.preparation import LEARNED_BPE
+from mmtkit.features import PictureFolder, check_extractor_name
 from mmtkit.studies.config import StudyConfig, by_language
 from mmtkit.studies.digests import rows_digest
 from mmtkit.studies.runner import Study
 from mmtkit.studies.steps import Step
-from mmtkit.tokenize.steps import STEPS_WITH_A_FILE, parse_step
+from mmtkit.tokenize import LEARNED_BPE, STEPS_WITH_A_FILE, parse_step
 
 
 class Materials:

@@ -7,15 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from mmtkit import analysis, features, models
-from mmtkit.analysis.reporting.findings import SizeCurves
-from mmtkit.analysis.reporting.tables import Table
-from mmtkit.analysis.significance import SystemResult
-from mmtkit.analysis.subwords import SubwordStudy
+from mmtkit.analysis import SizeCurves, SubwordStudy, SystemResult, Table
 from mmtkit.core.corpus import IMAGES
 from mmtkit.core.manifests import package_versions, write_json
 from mmtkit.core.outputs import write_bytes
 from mmtkit.core.prefixes import corpus_files
-from mmtkit.models.training.log import LOG
+from mmtkit.models import LOG
 from mmtkit.studies.evaluation import Evaluation, Run
 from mmtkit.studies.runner import stale_notice
 from mmtkit.studies.steps import Status, Step

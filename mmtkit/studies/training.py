@@ -8,13 +8,16 @@ from typing import Any, Literal
 from mmtkit import features, models
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
-from mmtkit.models.architectures import architecture_name, find_architecture
-from mmtkit.models.devices import find_device
-from mmtkit.models.manifest import CHECKPOINT
+from mmtkit.models import (
+    CHECKPOINT,
+    Recipe,
+    architecture_name,
+    find_architecture,
+    find_device,
+    open_model,
+    resolve_recipe,
+)
 from mmtkit.models.networks import NETWORKS, OBJECTIVES, Trainable
-from mmtkit.models.recipe import Recipe, resolve_recipe
-from mmtkit.models.saving import open_model
-from mmtkit.models.training.origin import BPE_SETTINGS, check_inherited, inherited_settings
 from mmtkit.studies.config import StudyConfig, System, by_language, layered
 from mmtkit.studies.materials import Materials
 from mmtkit.studies.runner import Study
@@ -87,8 +90,9 @@ class Workshop:
 
         `pairs` is the size that the preset goes by. It is needed if a step writes the data.
         """
-        cls = OBJECTIVES[system.arch] if kind == "pretraining" else find_architecture(system.arch)
-        if cls.reads_text == (kind == "captioner"):
+        cls = find_architecture(system.arch)
+        pretrains = cls in OBJECTIVES.values()
+        if cls.reads_text == (kind == "captioner") or pretrains != (kind == "pretraining"):
             raise InputError(f"{system.arch} is not a {kind}.")
         store = self._store_for(system, cls)
         inputs = [
@@ -158,14 +162,12 @@ class Workshop:
     ) -> tuple[dict[str, Any], Recipe]:
         """The training's overrides, without the search, and all that they come to."""
         given = layered({} if cls in OBJECTIVES.values() else self.config.settings, system.settings)
-        inherited = None
+        saved = None
         if init:
-            given = {k: v for k, v in given.items() if not k.endswith(BPE_SETTINGS)}
-            inherited = inherited_settings(
-                init.recipe.model, init.recipe.text.joint_vocabulary, cls
-            )
-        recipe = resolve_recipe(cls, pairs, system.preset, None, given, inherited)
-        check_inherited(recipe, inherited)
+            theirs = models.TextSettings.of_segmenters
+            given = {k: v for k, v in given.items() if k.removeprefix("text.") not in theirs}
+            saved = models.SavedSettings(init.recipe.model, init.recipe.text.joint_vocabulary)
+        recipe = resolve_recipe(cls, pairs, system.preset, None, given, saved)
         search = models.SearchSettings.model_fields
         return {k: v for k, v in given.items() if k.removeprefix("search.") not in search}, recipe
 

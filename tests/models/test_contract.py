@@ -9,9 +9,8 @@ import torch
 
 from mmtkit.core import Captioner, Inspector, MmtkitError, Scorer, Translator
 from mmtkit.datasets.scenes import COLOURS, NUMBERS
-from mmtkit.models import check_architecture
+from mmtkit.models import check_architecture, open_model
 from mmtkit.models.networks import ARCHITECTURES, GatedTransformer, Transformer
-from mmtkit.models.saving import open_model
 from tests.support import needs_gpu, train_tiny
 
 # Far from the defaults. Each architecture takes the settings that it has.

@@ -13,11 +13,11 @@ import torch
 
 from benchmarks.kills import result
 from mmtkit import features
-from mmtkit.models.batches import Examples
-from mmtkit.models.tensors import read_tensors
+from mmtkit.models.data.batches import Examples
+from mmtkit.models.data.pairs import ParallelData, TokenArray
+from mmtkit.models.folder.weights import read_tensors
 from mmtkit.models.training import gradients
-from mmtkit.models.training.data import ParallelData, TokenArray
-from tests.support import TINY_ENCODER, TINY_FLAGS, run, run_json, torchrun
+from tests.support import SPECIAL, TINY_ENCODER, TINY_FLAGS, run, run_json, torchrun
 
 ENVIRONMENT = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
 PATIENCE = 120  # seconds, after which a deadlock fails the test
@@ -83,7 +83,7 @@ def assert_same_weights(first, second):
 
 def test_these_batches_are_uneven():
     rows = TokenArray.of([[5]] * 41)
-    batches = ParallelData(Examples(rows, rows), 400, 5).epoch(np.random.default_rng(0))
+    batches = ParallelData(Examples(SPECIAL, rows, rows), 400, 5).epoch(np.random.default_rng(0))
     assert sorted(map(len, batches)) == [1] + [5] * 8
 
 

@@ -8,9 +8,9 @@ import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from mmtkit.models.networks import ARCHITECTURES, Batch, Images, Sizes
-from mmtkit.models.networks.gru import BidirectionalLayer
 from mmtkit.models.networks.object_relation import box_relations
-from mmtkit.models.vocabulary import END, PAD, START
+from mmtkit.models.networks.recurrent import BidirectionalLayer
+from tests.support import END, PAD, START
 
 DIM, EMBEDDING, IMAGE = 8, 6, 5
 

@@ -12,17 +12,17 @@ from hypothesis import strategies as st
 from mmtkit import models
 from mmtkit.core import FeatureInfo, ImageBatch, Provenance
 from mmtkit.core.team import ALONE
-from mmtkit.models.batches import Examples
+from mmtkit.models.data.batches import Examples
+from mmtkit.models.data.fixed_shapes import LENGTHS, FixedShapes
+from mmtkit.models.data.pairs import ParallelData, TokenArray
+from mmtkit.models.devices import seeded
+from mmtkit.models.kernels import use_kernels
+from mmtkit.models.kernels.graphs import shape_of, tensors_of
 from mmtkit.models.networks import NETWORKS, OBJECTIVES, Batch, Images, Sizes
-from mmtkit.models.randomness import seeded
 from mmtkit.models.recipe import resolve_recipe
-from mmtkit.models.training.data import ParallelData, TokenArray
-from mmtkit.models.training.fixed_shapes import LENGTHS, FixedShapes
 from mmtkit.models.training.gradients import Gradients
-from mmtkit.models.training.graphs import shape_of, tensors_of
-from mmtkit.models.training.objective import TranslationObjective
-from mmtkit.models.training.pretraining import MaskedObjective
-from tests.support import needs_gpu, train_tiny
+from mmtkit.models.training.objectives import MaskedObjective, TranslationObjective
+from tests.support import SPECIAL, image_input, needs_gpu, train_tiny
 
 CPU = torch.device("cpu")
 every_network = pytest.mark.parametrize("name", NETWORKS)
@@ -52,9 +52,11 @@ def examples(lengths, name="concat"):
         TokenArray.of(rng.integers(5, 30, n).tolist() for n in side)
         for side in (lengths, rng.permutation(lengths))
     )
-    images = (list(map(str, range(len(lengths)))), Regions())
-    sees = cls.uses_images or cls.imagines
-    return Examples(sources if cls.reads_text else sources.blank(), targets, *images * sees)
+    found = Examples(SPECIAL, sources if cls.reads_text else sources.blank(), targets)
+    if not (cls.uses_images or cls.imagines):
+        return found
+    ids = list(map(str, range(len(lengths))))
+    return replace(found, image_ids=ids, images=image_input(Regions()))
 
 
 def build(name):
@@ -62,7 +64,7 @@ def build(name):
     cls = NETWORKS[name]
     rates = {key: 0 for key in cls.settings_class.model_fields if key.endswith("dropout")}
     network = cls(cls.settings_class(dim=16, encoder_layers=1, **rates), Sizes(30, 30, True, 6, 3))
-    return network, MaskedObjective if name in OBJECTIVES else TranslationObjective
+    return use_kernels(network), MaskedObjective if name in OBJECTIVES else TranslationObjective
 
 
 def gradients(network, loss):
@@ -133,16 +135,20 @@ def test_the_geometric_bias_is_laid_out_for_fused_attention():
     assert strides == [1]
 
 
-def test_the_gru_encoder_runs_outside_a_gpus_mixed_precision():
-    (network, _), seen = build("gru"), []
-    hook = lambda *_: seen.append(torch.is_autocast_enabled("cuda"))  # noqa: E731
-    network.encoder[0].forwards.register_forward_hook(hook)
+def test_the_gru_encoder_runs_outside_a_gpus_mixed_precision(monkeypatch):
+    (network, _), seen, forward = build("gru"), [], torch.nn.GRU.forward
+
+    def watched(*arguments):
+        seen.append(torch.is_autocast_enabled("cuda"))
+        return forward(*arguments)
+
+    monkeypatch.setattr(torch.nn.GRU, "forward", watched)
     torch.set_autocast_enabled("cuda", True)  # `torch.autocast` turns itself off without a GPU
     try:
         network.encode(examples([3], "gru").batch(np.arange(1), CPU))
     finally:
         torch.set_autocast_enabled("cuda", False)
-    assert seen == [False]
+    assert seen == [False, False]
 
 
 def test_the_next_steps_images_are_read_ahead_and_only_once():
@@ -152,7 +158,10 @@ def test_the_next_steps_images_are_read_ahead_and_only_once():
     first, second = np.arange(8).reshape(2, 4)
     step(first, second, 1, 1)
     step(second, None, 1, 2)
-    assert [thread is threading.current_thread() for thread in data.store.threads] == [True, False]
+    assert [thread is threading.current_thread() for thread in data.images.store.threads] == [
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])

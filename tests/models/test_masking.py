@@ -6,13 +6,13 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from mmtkit.models.batches import pad
-from mmtkit.models.masking import ALL_MASKED, joined, mask_at_random
+from mmtkit.models.data.batches import pad
+from mmtkit.models.data.masking import ALL_MASKED, joined, mask_at_random
+from mmtkit.models.devices import seeded
 from mmtkit.models.networks import Batch, Images, Sizes, Vtlm
-from mmtkit.models.randomness import seeded
 from mmtkit.models.recipe import resolve_recipe
-from mmtkit.models.training.pretraining import MaskedObjective
-from mmtkit.models.vocabulary import END, MARKERS, MASK, PAD
+from mmtkit.models.training.objectives import MaskedObjective
+from tests.support import END, MARKERS, MASK, PAD, SPECIAL
 
 VOCABULARY, REGIONS, LABELS, CPU = 500, 12, 7, torch.device("cpu")
 
@@ -25,7 +25,9 @@ def seed():
 def random_batch(rows=32):
     def sentences():
         lengths = torch.randint(1, 20, [rows]).tolist()
-        return pad([torch.randint(MARKERS, VOCABULARY, [n]).tolist() for n in lengths], CPU)
+        return pad(
+            [torch.randint(MARKERS, VOCABULARY, [n]).tolist() for n in lengths], SPECIAL, CPU
+        )
 
     padding = torch.arange(REGIONS) >= torch.randint(1, REGIONS + 1, [rows, 1])
     features, boxes = torch.randn(rows, REGIONS, 6), torch.rand(rows, REGIONS, 4)
@@ -48,10 +50,11 @@ def test_the_shares_are_as_specified_and_padding_is_never_chosen():
         kinds = [eligible, chosen, masked, changed & ~masked, chosen & ~masked & ~changed]
         return torch.stack([kind.sum() for kind in kinds])
 
+    network = vtlm()
     for _ in range(400):
         batch = random_batch()
-        masked = mask_at_random(batch, 0.15, VOCABULARY)
-        before, after = joined(batch), torch.cat([masked.shown.source, masked.shown.target], 1)
+        masked = mask_at_random(batch, network)
+        before, after = joined(batch, END), torch.cat([masked.shown.source, masked.shown.target], 1)
         eligible = (before != PAD) & (torch.arange(before.size(1)) > 0)
         tokens += tally(eligible, masked.chosen_tokens, after == MASK, after != before)
         assert (after[(after != before) & (after != MASK)] >= MARKERS).all()
@@ -70,12 +73,12 @@ def test_the_shares_are_as_specified_and_padding_is_never_chosen():
 @pytest.mark.parametrize("region_mask", ["embedding", "zero"])
 def test_a_masked_regions_feature_reaches_no_output(region_mask):
     """Not through its own place, and not by being lent to a swapped region."""
-    network = vtlm(region_mask=region_mask)
+    network = vtlm(region_mask=region_mask, mask_rate=0.6)
     for seed in range(20):
         batch = random_batch(4)
         features = batch.images.features.requires_grad_()
         with seeded(CPU, seed):
-            masked = mask_at_random(batch, 0.6, VOCABULARY)
+            masked = mask_at_random(batch, network)
         states = torch.cat(network(masked.shown, masked.masked_regions), 1)
         (gradient,) = torch.autograd.grad((states * torch.randn_like(states)).sum(), features)
         assert masked.masked_regions.any()
@@ -85,8 +88,8 @@ def test_a_masked_regions_feature_reaches_no_output(region_mask):
 
 @torch.no_grad()
 def test_the_input_is_the_papers():
-    network, batch = vtlm("hirasawa-pretraining"), random_batch(1)
-    masked = mask_at_random(batch, 0.5, VOCABULARY, ALL_MASKED)
+    network, batch = vtlm("hirasawa-pretraining", mask_rate=0.5), random_batch(1)
+    masked = mask_at_random(batch, network, ALL_MASKED)
     assert masked.tokens[0].tolist() == [END, *batch.source[0], END, *batch.target[0]]
     table, layer, images = network.target_tokens.weight, network.input, batch.images
     projected = network.image_projection(images.features[0])
@@ -102,7 +105,7 @@ def test_the_input_is_the_papers():
 @torch.no_grad()
 def test_padding_changes_nothing():
     network, batch = vtlm(), random_batch(1)
-    shown = mask_at_random(batch, 0.15, VOCABULARY).shown
+    shown = mask_at_random(batch, network).shown
     source, target = F.pad(shown.source, (0, 3)), F.pad(shown.target, (0, 2))
     noisy = shown.images.features.masked_fill(shown.images.padding[..., None], 99)
     padded = Batch(source, target, replace(shown.images, features=noisy))
@@ -116,7 +119,7 @@ def test_the_loss_is_two_plain_cross_entropies_and_nothing_chosen_costs_nothing(
     with seeded(CPU, 1):
         loss = MaskedObjective()(network, batch)
     with seeded(CPU, 1):
-        masked = mask_at_random(batch, 0.15, VOCABULARY)
+        masked = mask_at_random(batch, network)
     regions, text = network(masked.shown, masked.masked_regions)
     tokens = masked.tokens.masked_fill(~masked.chosen_tokens, -100)
     labels = batch.images.labels.masked_fill(~masked.chosen_regions, -100)

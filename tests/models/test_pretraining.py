@@ -7,9 +7,10 @@ import torch
 from mmtkit import Corpus, models
 from mmtkit.core.errors import InputError, Interrupted
 from mmtkit.datasets.scenes import COLOURS
+from mmtkit.models.data.masking import joined, showing
 from mmtkit.models.training.trainer import Trainer
 from mmtkit.tokenize import Bpe
-from tests.support import TINY_ENCODER, refusal, run, run_json
+from tests.support import END, TINY_ENCODER, UNKNOWN, refusal, run, run_json
 
 FROZEN = {"max_steps": 1, "learning_rate": 1e-30, "muon_learning_rate": 1e-30, "beam": 1}
 JAPANESE = dict(zip(COLOURS, "赤緑青黄紫黒", strict=True))
@@ -108,7 +109,7 @@ def test_a_translator_reads_its_sentences_as_pre_training_did(like_the_paper, sc
     for layer in (translator.network.source_input, translator.network.target_input):
         layer.register_forward_hook(lambda _layer, _input, output: seen.append(output))
     translator.network.teacher_forced(batch.target, translator.network.encode(batch))
-    shown = models.masking.showing(batch, models.masking.joined(batch))
+    shown = showing(batch, joined(batch, END))
     expected, _ = models.networks.Tlm.embed(encoder, shown, None)
     torch.testing.assert_close(torch.cat(seen, 1), expected[:, :-1])
 
@@ -156,11 +157,11 @@ def test_a_new_whole_word_starts_from_its_pieces_and_a_new_character_is_added(
     fine_tune(scenes, like_the_paper, tmp_path / "model", more, **options)
     after = models.load(tmp_path / "model", device="cpu")
     (row,) = after.target.encode("cheese")
-    pieces = [id_ for id_ in before.sides[1].encode("cheese") if id_ != models.vocabulary.UNKNOWN]
+    pieces = [id_ for id_ in before.tokenizers[1].encode("cheese") if id_ != UNKNOWN]
     assert len(pieces) > 1
     for new, old in zip(after.network.output_layer(), before.network.output_layer(), strict=True):
         torch.testing.assert_close(new[row], old[pieces].mean(0))
-    assert before.sides[0].decode(before.sides[0].encode("猫")) == ""
+    assert before.tokenizers[0].decode(before.tokenizers[0].encode("猫")) == ""
     assert after.source.decode(after.source.encode("猫")) == "猫"
 
 

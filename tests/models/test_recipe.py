@@ -1,9 +1,18 @@
+from typing import Annotated
+
 import pytest
 
 from mmtkit.core import InputError
 from mmtkit.core.settings import read_toml
-from mmtkit.models.networks import NETWORKS, Sizes, Transformer
-from mmtkit.models.recipe import PRESETS, Inherited, parse_assignment, preset_names, resolve_recipe
+from mmtkit.models.networks import NETWORKS, TUNABLE, Sizes, Transformer, TransformerSettings
+from mmtkit.models.networks.masked import TlmSettings
+from mmtkit.models.recipe import (
+    PRESETS,
+    SavedSettings,
+    parse_assignment,
+    preset_names,
+    resolve_recipe,
+)
 
 SUITED = [
     (preset, arch)
@@ -31,10 +40,25 @@ def test_every_preset_resolves_for_any_corpus(preset, arch):
 
 def test_the_default_rates_are_lowered_after_a_translator_and_not_after_pre_training():
     scratch, warm, pretrained = (
-        resolve_recipe(Transformer, 10, inherited=inherited).training.muon_learning_rate
-        for inherited in (None, Inherited({}, False), Inherited({}, True))
+        resolve_recipe(
+            Transformer, 10, init=settings and SavedSettings(settings, True)
+        ).training.muon_learning_rate
+        for settings in (None, TransformerSettings(), TlmSettings())
     )
     assert warm < scratch == pretrained
+
+
+def test_a_setting_says_itself_whether_fine_tuning_may_change_it():
+    class Mine(Transformer):
+        class settings_class(TransformerSettings):
+            width: int = 1
+            noise: Annotated[float, TUNABLE] = 0.1
+
+    init = SavedSettings(Mine.settings_class(width=2, noise=0.5), True)
+    found = resolve_recipe(Mine, 10, overrides={"noise": 0.2, "dropout": 0}, init=init).model
+    assert (found.width, found.noise, found.dropout) == (2, 0.2, 0)
+    with pytest.raises(InputError, match=r"has model\.width 2, and this training has 3"):
+        resolve_recipe(Mine, 10, overrides={"width": 3}, init=init)
 
 
 def test_wu2021_is_transformer_tiny():

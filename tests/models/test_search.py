@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmtkit.models.inference.search import SearchSettings, beam_search
-from mmtkit.models.vocabulary import END, MARKERS, START
+from tests.support import END, MARKERS, SPECIAL, START
 
 A, B = MARKERS, MARKERS + 1
 
@@ -45,6 +45,7 @@ def search(table, limits, nbest=1, silent=(), draws=None, **settings):
         decoder,
         torch.tensor(limits),
         SearchSettings(**settings),
+        SPECIAL,
         nbest,
         silent,
         draws,

@@ -36,7 +36,7 @@ def tokenized(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def sides(default):
-    return models.load(default).sides
+    return models.load(default).tokenizers
 
 
 @given(line=st.text("".join(SCRIPTS) + "@￭␣▁<>") | st.text())
@@ -70,7 +70,7 @@ def test_a_default_model_learns_to_write_each_script(tmp_path):
 @pytest.mark.parametrize("preset", ["hirasawa", "wu2021"])
 def test_a_papers_preset_keeps_its_steps(tmp_path, preset):
     model = train(tmp_path, {"en": PAIRS["en"], "ja": ["犬"] * 6}, preset=preset)
-    steps = [list(map(step_name, side.segmenter.steps)) for side in model.sides]
+    steps = [list(map(step_name, side.segmenter.steps)) for side in model.tokenizers]
     assert steps == [["normalize:en", "moses:en", "bpe"], ["mecab", "bpe"]]
 
 

@@ -1,4 +1,5 @@
 import json
+import operator
 import os
 import signal
 
@@ -11,7 +12,8 @@ from hypothesis import strategies as st
 from mmtkit import Corpus, models
 from mmtkit.core import InputError, MmtkitError
 from mmtkit.core.errors import Interrupted
-from mmtkit.models.batches import cut_batches
+from mmtkit.models.data.batches import cut_batches
+from mmtkit.models.folder.weights import read_tensors
 from mmtkit.models.networks import Sizes, Transformer, TransformerSettings
 from mmtkit.models.recipe import resolve_recipe
 from mmtkit.models.training.averaging import WeightAverage
@@ -219,6 +221,48 @@ def test_a_missing_tokeniser_of_the_metric_is_found_before_the_first_step(tmp_pa
             corpus.subset([0]), corpus.subset([1]), src="en", tgt="kor", out=tmp_path / "m"
         )
     assert not (tmp_path / "m").exists()
+
+
+def test_each_validation_is_reported_to_a_callback_that_may_stop_the_run(train, tmp_path):
+    seen = []
+
+    def watch(step, figures):
+        seen.append({"event": "valid", "step": step, **figures, "seconds": None})
+        return step == 8
+
+    train(on_validation=watch)
+    assert seen == [line for line in log(tmp_path / "model") if line["event"] == "valid"]
+    assert models.read_summary(tmp_path / "model")["steps"] == seen[-1]["step"] == 8
+
+
+class FrozenEncoder(Transformer):
+    def __init__(self, settings, sizes):
+        super().__init__(settings, sizes)
+        self.encoder.requires_grad_(False)
+
+
+@pytest.mark.parametrize("average", ["moving", "last"])
+def test_frozen_weights_are_not_copied_averaged_or_checkpointed(train, tmp_path, average):
+    options, seen = {"arch": FrozenEncoder, "settings": {"average": average}}, []
+    unbroken = train("unbroken", **options).network
+
+    def stop(trainer):
+        seen.append(trainer)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted):
+        after_step(patch, 5, stop)
+        train(**options)
+    network, copy = seen[0].network, seen[0].average.for_validation()
+    assert all(map(operator.is_, network.encoder.parameters(), copy.encoder.parameters()))
+    assert not any(map(operator.is_, network.decoder.parameters(), copy.decoder.parameters()))
+    tensors, _ = read_tensors(tmp_path / "model/checkpoint.safetensors")
+    trained = sum(p.numel() for p in network.parameters() if p.requires_grad)
+    for part in ("network", "average"):
+        assert sum(t.numel() for name, t in tensors.items() if name.startswith(part)) == trained
+    torch.testing.assert_close(network.encoder.state_dict(), unbroken.encoder.state_dict())
+    train(resume=True, **options)
+    assert weights(tmp_path / "model") == weights(tmp_path / "unbroken")
 
 
 def test_tensorboard_gets_the_logs_figures(train, tmp_path):

@@ -7,8 +7,8 @@ import torch
 from mmtkit import Corpus, models
 from mmtkit.core import InputError
 from mmtkit.datasets.scenes import COLOURS
-from mmtkit.models.batches import Examples
-from tests.support import TINY_FLAGS, run, train_tiny
+from mmtkit.models.data.batches import Examples
+from tests.support import SPECIAL, TINY_FLAGS, image_input, run, train_tiny
 
 FROZEN = {"max_steps": 1, "learning_rate": 1e-30, "muon_learning_rate": 1e-30}
 
@@ -84,7 +84,8 @@ def test_a_model_is_not_replaced_by_its_own_fine_tuning(scene_model, scenes):
 
 @torch.no_grad()
 def colours_of_the_nearest_images(model, corpus, store):
-    examples = Examples(list(map(model.source.encode, corpus["en"])), None, corpus.images, store)
+    sources = list(map(model.source.encode, corpus["en"]))
+    examples = Examples(SPECIAL, sources, None, corpus.images, image_input(store))
     batch = examples.batch(range(len(corpus)), torch.device("cpu"))
     images = torch.nn.functional.normalize(model.network.image_input(batch.images)[:, 0])
     nearest = (model.network.imagine(model.network.encode(batch)) @ images.T).argmax(1)

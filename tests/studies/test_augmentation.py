@@ -7,7 +7,7 @@ import pytest
 from mmtkit import Corpus, features, models
 from mmtkit.core import ImageBatch, InputError, Provenance, image_id
 from mmtkit.studies import Augmentation
-from mmtkit.studies.augmentation_config import StrategyName
+from mmtkit.studies.papers.nakamura.config import StrategyName
 from tests.support import ROOT, TINY, TINY_GRU, read
 
 

@@ -166,7 +166,10 @@ def side_options(name: str, help: str, *, required: bool = False) -> Any:
 training_options = side_options("--train-{}", "The training text of {}, split in the same way.")
 
 
-def load_model(folder: str, stores: Sequence[str], **options: Any) -> "Model":
+def load_model(
+    folder: str, stores: Sequence[str], image_dir: str | None, **options: Any
+) -> "Model":
     from mmtkit import models  # imports torch
 
-    return models.load(folder, features=features.open_optional(stores), **options)
+    models.keep_freed_memory()
+    return models.load(folder, features=features.open_optional(stores, image_dir), **options)

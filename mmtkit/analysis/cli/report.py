@@ -1,5 +1,6 @@
 """`mmtkit analysis report`."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -32,8 +33,10 @@ from mmtkit.core.commands import (
     out_option,
     user_module_option,
 )
-from mmtkit.core.errors import unknown_name
+from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.lines import read_lines
+
+logger = logging.getLogger(__name__)
 
 
 @click.command()
@@ -49,13 +52,15 @@ from mmtkit.core.lines import read_lines
 )
 @click.option("--src", default="", metavar="LANG", help="The source language, for its fonts.")
 @images_option
-@click.option("--image-dir", metavar="DIR", help="Where the pictures are, to show them.")
+@click.option(
+    "--image-dir", metavar="DIR", help="The pictures: to show, and for models without --features."
+)
 @click.option(
     "--model",
     "model_specs",
     multiple=True,
     metavar="NAME=GLOB",
-    help="A system's model folders or logs: learning curves and, with --features, attention.",
+    help="A system's model folders or logs: learning curves and, with images, attention.",
 )
 @features_option
 @user_module_option
@@ -100,14 +105,15 @@ def report(
         --ref test.de --lang de --source test.en --images test.images --image-dir photos \\
         --model text=text-model --model gated=gated-model --features store -o report.html
     """
-    also_used = ["source", "device"] if stores else ["source"]
+    inspects = bool(stores or (image_dir and model_specs and source))
+    also_used = ["source", "device"] if inspects else ["source"]
     scoring = make_scoring(metrics, references, also_used=also_used, **options)
     systems = system_files(files, specs)
     check_test(systems)
     if not (a or b):
         refuse_unused("without --a and --b", "train_a", "train_b")
-    if not stores:
-        refuse_unused("without --features", "user_modules")
+    if not inspects:
+        refuse_unused("without --features or --image-dir", "user_modules")
     if not (stores or image_dir):
         refuse_unused("without --image-dir or --features", "images")
     if not (model_specs or image_dir):
@@ -136,12 +142,23 @@ def report(
     scores = {name: found[0].sentences for name, found in measured[0].items()}
 
     inspections, provenance, pictures, study = {}, None, None, None
-    if stores and runs.sources and images:
+    if stores:
         provenance = features.open_store(*stores).info.provenance
-        for name, (folder, *_) in folders.items():
-            if Path(folder).is_dir():
-                model = load_model(folder, stores, user_modules=user_modules, device=scoring.device)
-                inspections[name] = model.inspect(runs.sources, lines[images])
+    for name, (folder, *_) in folders.items():
+        if not (inspects and runs.sources and images and Path(folder).is_dir()):
+            continue
+        loading = {"user_modules": user_modules, "device": scoring.device}
+        try:
+            model = load_model(folder, stores, None if stores else image_dir, **loading)
+        except InputError as error:
+            if stores:
+                raise
+            # The pictures may be there only to be shown.
+            logger.warning(f"The report shows no attention for {name}. {error}")
+            continue
+        inspections[name] = model.inspect(runs.sources, lines[images])
+        if model.images and not stores:
+            provenance = model.images.provenance
     if image_dir and images:
         pictures = features.Thumbnails(image_dir, lines[images], provenance, images)
     if a and b:

@@ -2,55 +2,46 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
 from mmtkit import features, models
-from mmtkit.core.commands import (
-    check_text_output,
-    count_option,
-    device_option,
-    features_option,
-    force_option,
-    images_option,
-    input_option,
-    json_option,
-    option_group,
-    output_option,
-    search_options,
-    shows_progress,
-    user_module_option,
-)
-from mmtkit.core.lines import write_lines
+from mmtkit.core import commands, write_lines
+from mmtkit.core.commands import check_text_output, option_group, shows_progress
 from mmtkit.core.manifests import to_json
 from mmtkit.core.progress import track
 from mmtkit.core.score_files import LOG_PROBABILITY, PERPLEXITY, write_scores
-from mmtkit.models.inference.bound import DEFAULT_BATCH_SIZE
-from mmtkit.models.inference.streams import CheckedInput, checked_images, checked_input
+from mmtkit.models.cli.inputs import Rows, checked_files
+from mmtkit.models.data.images import needs_images
+from mmtkit.models.folder.manifest import MODEL_FILES
+from mmtkit.models.inference.base import DEFAULT_BATCH_SIZE
 from mmtkit.models.inference.translator import warn_of_cut_lines
-from mmtkit.models.manifest import MODEL_FILES
 
 model_options = option_group(
-    output_option,
-    features_option,
-    count_option("--batch-size", DEFAULT_BATCH_SIZE, "Lines at a time."),
-    user_module_option,
-    device_option,
-    force_option,
+    commands.output_option,
+    commands.images_option,
+    commands.loading_options,
+    commands.count_option("--batch-size", DEFAULT_BATCH_SIZE, "Lines at a time."),
+    commands.force_option,
 )
 inference_options = option_group(
     click.argument("folders", nargs=-1, required=True, metavar="MODEL..."),
+    commands.input_option,
     model_options,
-    input_option,
-    images_option,
+)
+image_option = click.option(
+    "--image", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="One picture."
 )
 
 
 @click.command()
 @inference_options
-@search_options
+@click.option("--text", metavar="SENTENCE", help="Translate this, in place of the input.")
+@image_option
+@commands.search_options
 @click.option(
     "--nbest",
     type=click.IntRange(min=1),
@@ -59,9 +50,10 @@ inference_options = option_group(
 def translate(
     folders: Sequence[str],
     source: str,
+    text: str | None,
+    image: Path | None,
     output: str,
     images: str | None,
-    stores: Sequence[str],
     nbest: int | None,
     force: bool,
     **options: Any,
@@ -69,27 +61,35 @@ def translate(
     """Translate each line. Several models translate as an ensemble.
 
     \b
-    mmtkit models translate model -i test.en --images test.images --features store -o test.out
+    mmtkit models translate model --text "A man at a bank." --image photo.jpg
+    mmtkit models translate model -i test.en --images test.images --image-dir photos -o test.out
     """
-    check_text_output(output, force, source, images, *_model_files(*folders))
-    model = _load(folders, stores, options)
-    cut_lines = []
+    typed = text is not None
+    if (typed and (source != "-" or images)) or (image and not typed):
+        raise click.UsageError("Give either --text with its --image, or -i with its --images.")
+    check_text_output(output, force, source, images, image, *_model_files(*folders))
+    model, cut_lines = _load(folders, **options), []
+    if model.uses_images and typed and not image:
+        raise needs_images()
 
-    def lines(checked: CheckedInput) -> Iterator[str]:
+    def lines(rows: Rows) -> Iterator[str]:
         found = (
             translations
-            for sources, _, image_ids in checked.blocks()
-            for translations in model.nbest(sources, image_ids, nbest or 1, warn=False)
+            for sources, _, pictures in rows.blocks()
+            for translations in model.nbest(sources, pictures, nbest or 1, warn=typed)
         )
-        shown = track(found, "Translating", checked.lines, show=shows_progress(output))
+        shown = track(found, "Translating", rows.total, show=shows_progress(output))
         for line, translations in enumerate(shown, 1):
             if not translations[0].complete:
                 cut_lines.append(f"line {line}")
-            for text, score, _ in translations:
-                yield f"{line}\t{score:.4f}\t{text}" if nbest else text
+            for translation, score, _ in translations:
+                yield f"{line}\t{score:.4f}\t{translation}" if nbest else translation
 
-    with checked_input(model, source, images=images) as checked:
-        write_lines(output, lines(checked))
+    if text is not None:
+        write_lines(output, lines(Rows(1, [(text, "", image)])))
+    else:
+        with checked_files(model, source, None, images) as rows:
+            write_lines(output, lines(rows))
     warn_of_cut_lines(cut_lines)
 
 
@@ -97,14 +97,13 @@ def translate(
 @inference_options
 @click.option("--targets", required=True, metavar="FILE", help="Each line's translation.")
 @click.option("--perplexity", is_flag=True, help="Write each target's perplexity instead.")
-@json_option
+@commands.json_option
 def score(
     folders: Sequence[str],
     source: str,
     targets: str,
     output: str,
     images: str | None,
-    stores: Sequence[str],
     perplexity: bool,
     force: bool,
     as_json: bool,
@@ -116,10 +115,10 @@ def score(
     mmtkit models score model -i test.en --targets test.de
     """
     check_text_output(output, force, source, targets, images, *_model_files(*folders))
-    model = _load(folders, stores, options)
-    with checked_input(model, source, targets=targets, images=images) as checked:
+    model = _load(folders, **options)
+    with checked_files(model, source, targets, images) as checked:
         scores = (scores for block in checked.blocks() for scores in model.log_probs(*block))
-        shown = track(scores, "Scoring", checked.lines, show=shows_progress(output))
+        shown = track(scores, "Scoring", checked.total, show=shows_progress(output))
         if perplexity:
             name, key = PERPLEXITY, "perplexities"
             rows = ((math.exp(-float(s.mean())) if len(s) else None, 0) for s in shown)
@@ -136,29 +135,33 @@ def score(
 @click.command()
 @click.argument("folder", metavar="MODEL")
 @model_options
-@click.option("--images", required=True, metavar="LIST", help="The pictures, one a line.")
-@search_options
+@image_option
+@commands.search_options
 def caption(
-    folder: str, images: str, output: str, stores: Sequence[str], force: bool, **options: Any
+    folder: str, image: Path | None, images: str | None, output: str, force: bool, **options: Any
 ) -> None:
     """Caption each picture. A joint captioner writes its two languages with a tab between.
 
     \b
-    mmtkit models caption captioner --images test.images --features store
+    mmtkit models caption captioner --images test.images --image-dir photos
     """
-    check_text_output(output, force, images, *_model_files(folder))
-    model = models.load_captioner(folder, features=features.open_optional(stores), **options)
-    with checked_images(model, images) as checked:
-        found = (model.caption(image_ids).values() for _, _, image_ids in checked.blocks())
-        lines = (
-            "\t".join(filter(None, row)) for block in found for row in zip(*block, strict=True)
-        )
-        write_lines(output, track(lines, "Captioning", checked.lines, show=shows_progress(output)))
+    if bool(image) == bool(images):
+        raise click.UsageError("Give either --image FILE or --images LIST.")
+    check_text_output(output, force, images, image, *_model_files(folder))
+    found = features.open_optional(options.pop("stores"), options.pop("image_dir"))
+    model = models.load_captioner(folder, features=found, **options)
+    one = nullcontext(Rows(1, [("", "", image)]))
+    with one if image else checked_files(model, None, None, images) as rows:
+        blocks = (model.caption(pictures).values() for _, _, pictures in rows.blocks())
+        lines = ("\t".join(filter(None, row)) for b in blocks for row in zip(*b, strict=True))
+        write_lines(output, track(lines, "Captioning", rows.total, show=shows_progress(output)))
 
 
-def _load(folders: Sequence[str], stores: Sequence[str], options: dict[str, Any]) -> models.Model:
-    store = features.open_optional(stores)
-    return models.ensemble([models.load(folder, features=store, **options) for folder in folders])
+def _load(
+    folders: Sequence[str], stores: Sequence[str], image_dir: str | None, **options: Any
+) -> models.Model:
+    found = features.open_optional(stores, image_dir)
+    return models.ensemble([models.load(folder, features=found, **options) for folder in folders])
 
 
 def _model_files(*folders: str) -> list[str]:

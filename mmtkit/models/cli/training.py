@@ -6,16 +6,8 @@ from typing import Any, get_args
 import click
 
 from mmtkit import features, models
-from mmtkit.core.commands import (
-    force_option,
-    json_option,
-    loading_options,
-    option_group,
-    out_option,
-    seed_option,
-    workers_option,
-)
-from mmtkit.core.corpus import Corpus
+from mmtkit.core import Corpus, commands
+from mmtkit.core.commands import option_group
 from mmtkit.core.manifests import to_json
 from mmtkit.models.networks import ARCHITECTURES, OBJECTIVES
 from mmtkit.models.recipe import parse_assignment, preset_names
@@ -35,7 +27,7 @@ corpus_options = option_group(
     ),
 )
 run_options = option_group(
-    out_option("MODEL"),
+    commands.out_option("MODEL"),
     click.option("--preset", metavar="NAME", help=f"{', '.join(preset_names())}."),
     click.option("--config", metavar="FILE", help="TOML settings that override the preset."),
     click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="One setting."),
@@ -72,11 +64,14 @@ run_options = option_group(
     click.option(
         "--resume", is_flag=True, help="Go on from the checkpoint, or start if there is none."
     ),
-    loading_options,
-    seed_option,
-    workers_option,
-    force_option,
-    json_option,
+    commands.loading_options,
+    click.option(
+        "--extractor", metavar="NAME", help="For --image-dir. Default: the architecture's."
+    ),
+    commands.seed_option,
+    commands.workers_option,
+    commands.force_option,
+    commands.json_option,
 )
 
 _SETTING_FLAGS = {
@@ -87,7 +82,7 @@ _SETTING_FLAGS = {
 
 
 def _as_arguments(
-    assignments: Sequence[str], stores: Sequence[str], **options: Any
+    assignments: Sequence[str], stores: Sequence[str], image_dir: str | None, **options: Any
 ) -> dict[str, Any]:
     """`run_options` as the Python functions take them."""
     flags = {key: options.pop(flag) for flag, key in _SETTING_FLAGS.items()}
@@ -95,7 +90,8 @@ def _as_arguments(
     settings |= {key: value for key, value in flags.items() if value is not None}
     options["team"] = click.get_current_context().with_resource(models.torchrun_team())
     steps = {name: options[name] or None for name in ("src_steps", "tgt_steps")}
-    return options | steps | {"settings": settings, "features": features.open_optional(stores)}
+    found = features.open_optional(stores, image_dir)
+    return options | steps | {"settings": settings, "features": found}
 
 
 @click.command()
@@ -137,18 +133,18 @@ def train(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Train a translator or a captioner on raw text and, if it reads them, image features.
+    """Train a translator or a captioner on raw text and, if it reads them, pictures.
 
     \b
     mmtkit models train --train data/train --valid data/val --src en --tgt de \\
-        --arch gated --features store -o model
+        --arch gated --image-dir photos -o model
     """
     options = _as_arguments(**options)
     languages = [*filter(None, [src]), *targets]
     corpora = Corpus.read_all(prefixes, languages), Corpus.read(valid, languages)
     if src is None:
-        if options.pop("src_steps") or caption_prefixes:
-            raise click.UsageError("--src-step and --captions need --src.")
+        if options.pop("src_steps") or options.pop("cross_attention") or caption_prefixes:
+            raise click.UsageError("--src-step, --cross-attention and --captions need --src.")
         if not (options["arch"] or options["init"]):
             raise click.UsageError("A translator needs --src; a captioner, --arch object-relation.")
         steps = dict.fromkeys(targets, options.pop("tgt_steps"))

@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from mmtkit.core.errors import InputError
-from mmtkit.core.sequences import as_strings, check_lists
+from mmtkit.core import InputError, Picture
+from mmtkit.core.sequences import as_list, as_strings, check_lists
 from mmtkit.core.text import is_blank
-from mmtkit.models.batches import Examples
-from mmtkit.models.inference.bound import token_limit
+from mmtkit.models.data.batches import Examples
+from mmtkit.models.inference.base import encode_lines
 from mmtkit.models.inference.generator import Generator
-from mmtkit.models.vocabulary import END
 
 
 class CaptionModel(Generator):
@@ -23,24 +22,20 @@ class CaptionModel(Generator):
     second, which is therefore a translation of the first.
     """
 
-    def __repr__(self) -> str:
-        return f"<CaptionModel {' and '.join(self.languages)}: {type(self.network).__name__}>"
-
     @property
     def languages(self) -> list[str]:
-        return [side.lang for side in self.sides]
+        return [tokenizer.lang for tokenizer in self.tokenizers]
 
-    def caption(self, image_ids: Sequence[str]) -> dict[str, list[str]]:
+    def caption(self, image_ids: Sequence[Picture]) -> dict[str, list[str]]:
         """For each language, one caption for each image. A blank id gives an empty caption."""
-        image_ids = as_strings("image_ids", image_ids)
         examples, rows = self._examples(image_ids)
         groups, captions = [rows], {}
-        for side in self.sides:
-            written: list[list[int]] = [[] for _ in image_ids]
+        for tokenizer in self.tokenizers:
+            written: list[list[int]] = [[] for _ in examples.sources]
             for group in groups:
                 for row, hypotheses, _ in self._generate(examples, group):
                     written[row] = hypotheses[0].tokens
-            captions[side.lang] = list(map(side.decode, written))
+            captions[tokenizer.lang] = list(map(tokenizer.decode, written))
             by_length = defaultdict(list)
             for row in rows:
                 by_length[len(written[row])].append(row)
@@ -48,27 +43,29 @@ class CaptionModel(Generator):
         return captions
 
     def log_probs(
-        self, captions: Mapping[str, Sequence[str]], image_ids: Sequence[str]
+        self, captions: Mapping[str, Sequence[str]], image_ids: Sequence[Picture]
     ) -> list[NDArray[np.float32]]:
         """For each image, the log-probability of each token of its captions, and of their ends.
 
         `captions` are by language. Those of a second language may be left out.
         """
-        sides = self.sides[: len(captions)]
-        if not captions or set(captions) != {side.lang for side in sides}:
+        tokenizers = self.tokenizers[: len(captions)]
+        if not captions or set(captions) != {tokenizer.lang for tokenizer in tokenizers}:
             raise InputError(f"{self!r} cannot score captions in {', '.join(captions)} alone.")
-        image_ids = as_strings("image_ids", image_ids)
         captions = {lang: as_strings(lang, lines) for lang, lines in captions.items()}
-        check_lists(image_ids=image_ids, **captions)
-        limit = token_limit(self.network.settings) // len(sides)
-        encoded = [side.encode_lines(captions[side.lang], side.lang, limit) for side in sides]
-        targets = [
-            [i for ids in row for i in (*ids, END)][:-1] for row in zip(*encoded, strict=True)
-        ]
         examples, rows = self._examples(image_ids)
+        check_lists(image_ids=examples.sources, **captions)
+        limit = self.network.settings.max_tokens // len(tokenizers)
+        targets, *second = (
+            list(encode_lines(t, captions[t.lang], t.lang, limit)) for t in tokenizers
+        )
+        if second:
+            pairs = zip(targets, second[0], strict=True)
+            targets = [[*first, examples.special_ids.end, *then] for first, then in pairs]
         return self._score(replace(examples, targets=targets), rows)
 
-    def _examples(self, names: Sequence[str]) -> tuple[Examples, list[int]]:
-        ids = self._image_ids(names, [not is_blank(name) for name in names])
-        rows = [row for row, id_ in enumerate(ids) if id_]
-        return Examples([()] * len(ids), None, ids, self.store, self.needs_boxes), rows
+    def _examples(self, image_ids: Sequence[Picture]) -> tuple[Examples, list[int]]:
+        images = as_list("image_ids", image_ids)
+        given = [not (isinstance(image, str) and is_blank(image)) for image in images]
+        examples = self._with_images([[] for _ in images], images, given)
+        return examples, [row for row, has_image in enumerate(given) if has_image]

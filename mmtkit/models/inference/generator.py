@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,16 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from mmtkit.core import InputError, MmtkitError
 from mmtkit.core.bleu import Bleu
-from mmtkit.core.errors import InputError, MmtkitError
-from mmtkit.models.batches import Examples
-from mmtkit.models.inference.bound import BoundNetwork
-from mmtkit.models.inference.search import Hypothesis, SearchSettings, beam_search
+from mmtkit.models.config import SearchSettings
+from mmtkit.models.data.batches import Examples
+from mmtkit.models.inference.base import TrainedModel
+from mmtkit.models.inference.search import Hypothesis, beam_search
 from mmtkit.models.networks import Batch, Network
-from mmtkit.models.networks.base import previous_tokens
-from mmtkit.models.side import MARKS, Side
-from mmtkit.models.vocabulary import END, PAD, START
-from mmtkit.tokenize import Lower
 
 
 class _OwnOutputBleu(Bleu):
@@ -28,7 +24,7 @@ class _OwnOutputBleu(Bleu):
 
 
 @dataclass(frozen=True, repr=False)
-class Generator(BoundNetwork):
+class Generator(TrainedModel):
     network: Network
     _: KW_ONLY
     search: SearchSettings
@@ -39,11 +35,12 @@ class Generator(BoundNetwork):
         values = self.search.model_dump() | {k: v for k, v in changes.items() if v is not None}
         return replace(self, search=SearchSettings.parse(values, "search"))
 
-    def bleu(self, side: Side | None = None) -> Bleu:
+    def bleu(self, lang: str | None = None) -> Bleu:
         """The BLEU that suits its outputs: tokenised if they are, and without case if they are."""
-        side = side or self.sides[-1]
-        lowercase = any(isinstance(step, Lower) for step in side.segmenter.steps)
-        return _OwnOutputBleu(side.lang, tokenized=self.tokenized, lowercase=lowercase)
+        written = next((t for t in self.tokenizers if t.lang == lang), self.tokenizers[-1])
+        return _OwnOutputBleu(
+            written.lang, tokenized=written.tokenized, lowercase=written.lowercases
+        )
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"search": self.search.model_dump(mode="json")}
@@ -55,7 +52,7 @@ class Generator(BoundNetwork):
         for members, batch in self._batches(examples, rows):
             assert batch.target is not None
             hidden = self.network.teacher_forced(batch.target, self.network.encode(batch))
-            real = batch.target != PAD
+            real = batch.target != examples.special_ids.pad
             chosen = [
                 self.network.logits(states).log_softmax(-1).gather(1, wanted[:, None])[:, 0]
                 for states, wanted in zip(
@@ -79,7 +76,8 @@ class Generator(BoundNetwork):
             raise InputError("Sampling gives one output. For more, sample again with other seeds.")
         search = self.with_search(beam=1 if self.search.sample else max(n, self.search.beam)).search
         for members, batch in self._batches(examples, rows, search.beam):
-            limits = 2 * ((batch.source != PAD).sum(1) - 1) + self.length_slack
+            lengths = batch.source.new_tensor([len(examples.sources[row]) for row in members])
+            limits = 2 * lengths + self.length_slack
             if positions := self.network.settings.max_positions:
                 given = 0 if batch.target is None else batch.target.size(1)
                 limits = limits.clamp_max(positions - 1 - given)
@@ -92,19 +90,20 @@ class Generator(BoundNetwork):
     def _search(
         self, batch: Batch, limits: Tensor, search: SearchSettings, n: int, draws: Tensor | None
     ) -> list[list[Hypothesis]]:
-        network = self.network
+        network, tokenizer = self.network, self.tokenizers[-1]
+        special = tokenizer.special_ids
         state = network.start(network.encode(batch))
         if batch.target is not None:
-            for tokens in previous_tokens(batch.target).split(1, 1):
+            for tokens in network.previous_tokens(batch.target).split(1, 1):
                 network.step(tokens, state)
 
         def step(tokens: Tensor) -> Tensor:
             if batch.target is not None:  # what is given has ended, and that starts the rest
-                tokens = tokens.masked_fill(tokens == START, END)
+                tokens = tokens.masked_fill(tokens == special.start, special.end)
             logits = network.logits(network.step(tokens, state)).float()
             return torch.log_softmax(logits, -1, out=logits)
 
-        return beam_search(step, state, limits, search, n, self._silent_tokens, draws)
+        return beam_search(step, state, limits, search, special, n, tokenizer.silent_ids, draws)
 
     def _draws(self, examples: Examples, rows: Sequence[int], limits: Tensor) -> Tensor:
         """Random numbers that follow from each row's own input, and so not from its batch."""
@@ -112,15 +111,8 @@ class Generator(BoundNetwork):
         for row in rows:
             given = [*examples.sources[row], *(examples.targets[row] if examples.targets else ())]
             image = examples.image_ids[row].encode() if examples.image_ids else b""
-            lang = self.sides[-1].lang.encode()  # or two captioners would draw alike
+            lang = self.tokenizers[-1].lang.encode()  # or two captioners would draw alike
             rng = np.random.default_rng([self.search.seed, *lang, len(given), *given, *image])
             draws.append(rng.random(int(limits.max()) + 1))
         dtype = torch.float32 if limits.is_mps else torch.float64  # Apple's GPUs have no float64
         return torch.tensor(np.array(draws), dtype=dtype, device=limits.device)
-
-    @cached_property
-    def _silent_tokens(self) -> list[int]:
-        """Bare marks of where a space is, which join to nothing."""
-        side = self.sides[-1]
-        marks = [token for token in side.vocabulary.tokens if not token.strip(MARKS)]
-        return side.vocabulary.encode(mark for mark in marks if not side.join([mark]))

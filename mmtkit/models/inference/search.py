@@ -1,39 +1,19 @@
 """Batched beam search, and sampling as a beam of one whose next token is drawn."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 from torch import Tensor
 
-from mmtkit.core.settings import Settings
+from mmtkit.models.config import SearchSettings
+from mmtkit.models.kernels.selection import best_continuations
 from mmtkit.models.networks.base import DecoderState
-from mmtkit.models.vocabulary import END, MARKERS, START
-
-MAX_BEAM = 1000
-BLOCK = 64
-
-_NEVER_WRITTEN = [marker for marker in range(MARKERS) if marker != END]
-
-
-class SearchSettings(Settings):
-    beam: int = Field(5, ge=1, le=MAX_BEAM)
-    length_penalty: NonNegativeFloat = 1.0  # a score is log-probability / length ** this
-    sample: bool = False  # draw each token, in place of the beam
-    temperature: PositiveFloat = 1.0
-    top_k: NonNegativeInt = 0  # draw among the likeliest so many; 0 is all
-    seed: NonNegativeInt = 1
-
-    @model_validator(mode="after")
-    def _only_for_sampling(self) -> Self:
-        if not self.sample and (self.temperature != 1 or self.top_k):
-            raise ValueError("temperature and top_k need sample (--sample)")
-        return self
+from mmtkit.models.tokenizer import SpecialIds
 
 
 class Hypothesis(NamedTuple):
-    tokens: list[int]  # without END
+    tokens: list[int]  # without the end id
     score: float
 
 
@@ -42,6 +22,7 @@ def beam_search(
     state: DecoderState,
     max_lengths: Tensor,
     settings: SearchSettings,
+    special: SpecialIds,
     nbest: int = 1,
     silent: Sequence[int] = (),
     draws: Tensor | None = None,
@@ -61,22 +42,27 @@ def beam_search(
     sentences = torch.arange(count, device=device)  # those still searched
     to_beat = torch.full((count,), -torch.inf, device=device)
     scores = torch.zeros(count, 1, device=device)  # (sentences, beams)
-    tokens = torch.full((count, 1, 1), START, device=device)  # (sentences, beams, length + 1)
-    cannot_end = torch.tensor([START, *silent], device=device)
+    tokens = torch.full(
+        (count, 1, 1), special.start, device=device
+    )  # (sentences, beams, length + 1)
+    cannot_end = torch.tensor([special.start, *silent], device=device)
+    never_written = [id_ for id_ in special if id_ != special.end]
 
     for length in range(int(max_lengths.max()) + 1):
         log_probs = step(tokens[..., -1])
-        ends = log_probs[..., END].masked_fill(torch.isin(tokens[..., -1], cannot_end), -torch.inf)
-        log_probs[..., _NEVER_WRITTEN] = -torch.inf
+        ends = log_probs[..., special.end].masked_fill(
+            torch.isin(tokens[..., -1], cannot_end), -torch.inf
+        )
+        log_probs[..., never_written] = -torch.inf
         log_probs[(max_lengths == length + 1).nonzero()[:, :1], :, list(silent)] = -torch.inf
         log_probs[(max_lengths == length).nonzero()[:, 0]] = -torch.inf
-        log_probs[..., END] = ends
+        log_probs[..., special.end] = ends
         if draws is not None:
             log_probs = _keep_drawn(log_probs, draws[sentences, length], settings)
-        # Twice the beam, since at most half of them can be END.
+        # Twice the beam, since at most half of them can be the end.
         top_scores, top_beams, top_tokens = best_continuations(scores, log_probs, 2 * settings.beam)
 
-        ending = (top_tokens == END) & (top_scores > -torch.inf)
+        ending = (top_tokens == special.end) & (top_scores > -torch.inf)
         ending[:, settings.beam :] = False
         rows, ranks = ending.nonzero().unbind(1)
         for row, sentence, ids, score in zip(
@@ -91,7 +77,7 @@ def beam_search(
             if len(best) >= nbest:
                 to_beat[row] = torch.inf if settings.beam == 1 else best[nbest - 1].score
 
-        live_scores = top_scores.masked_fill(top_tokens == END, -torch.inf)
+        live_scores = top_scores.masked_fill(top_tokens == special.end, -torch.inf)
         scores, ranks = live_scores.topk(min(settings.beam, live_scores.size(1)))
         # A log-probability only falls, so the best that one can become is at the greatest length.
         going = (scores[:, 0] / (max_lengths + 1) ** penalty > to_beat).nonzero()[:, 0]
@@ -115,29 +101,3 @@ def _keep_drawn(log_probs: Tensor, draws: Tensor, settings: SearchSettings) -> T
     below = logits.softmax(-1).cumsum(-1)
     drawn = (below <= draws[:, None, None] * below[..., -1:]).sum(-1, keepdim=True)
     return torch.full_like(log_probs, -torch.inf).scatter(-1, drawn, log_probs.gather(-1, drawn))
-
-
-def best_continuations(
-    scores: Tensor,  # (sentences, beams)
-    log_probs: Tensor,  # (sentences, beams, vocabulary)
-    count: int,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The total, beam and token of each sentence's best `count`.
-
-    They lie in the blocks of tokens with the best maxima, and maxima cost far less than `topk`.
-    """
-    _, beams, vocabulary = log_probs.shape
-    blocks, device = vocabulary // BLOCK, log_probs.device
-    places = torch.arange(beams * vocabulary, device=device).view(beams, vocabulary)
-    if beams * blocks >= 2 * count:
-        maxima = log_probs.unfold(-1, BLOCK, BLOCK).amax(-1) + scores[..., None]
-        chosen = maxima.flatten(1).topk(count).indices  # (sentences, count)
-        inside = places.unfold(-1, BLOCK, BLOCK).flatten(0, 1)[chosen].flatten(1)
-        rest = places[:, blocks * BLOCK :].flatten()
-        places = torch.cat([inside, rest.expand(len(scores), -1)], 1)
-    else:
-        places = places.flatten().expand(len(scores), -1)
-    totals = log_probs.flatten(1).gather(1, places) + scores.gather(1, places // vocabulary)
-    best, ranks = totals.topk(min(count, totals.size(1)))
-    places = places.gather(1, ranks)
-    return best, places // vocabulary, places % vocabulary

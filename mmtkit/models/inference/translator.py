@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mmtkit.core.protocols import Inspection
+from mmtkit.core import Inspection, Picture
 from mmtkit.core.sequences import as_strings
-from mmtkit.models.inference.bound import token_limit
+from mmtkit.models.inference.base import encode_lines
 from mmtkit.models.inference.generator import Generator
-from mmtkit.models.side import Side
+from mmtkit.models.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -25,21 +25,18 @@ class Translation(NamedTuple):
 
 
 class Model(Generator):
-    """A Translator, Scorer and Inspector, bound to its feature store and search settings.
+    """A Translator, Scorer and Inspector. `models.train` and `models.load` make one.
 
-    `models.train` and `models.load` make one.
+    Each of `image_ids` is an id among its `features`, the path of a picture, or a PIL image.
     """
 
-    def __repr__(self) -> str:
-        return f"<Model {self.src} to {self.tgt}: {type(self.network).__name__}>"
+    @property
+    def source(self) -> Tokenizer:
+        return self.tokenizers[0]
 
     @property
-    def source(self) -> Side:
-        return self.sides[0]
-
-    @property
-    def target(self) -> Side:
-        return self.sides[1]
+    def target(self) -> Tokenizer:
+        return self.tokenizers[1]
 
     @property
     def src(self) -> str:
@@ -50,7 +47,7 @@ class Model(Generator):
         return self.target.lang
 
     def translate(
-        self, sentences: Sequence[str], image_ids: Sequence[str] | None = None
+        self, sentences: Sequence[str], image_ids: Sequence[Picture] | None = None
     ) -> list[str]:
         """One translation for each sentence, in order. An empty sentence gives an empty one."""
         sentences = as_strings("sentences", sentences)
@@ -63,7 +60,7 @@ class Model(Generator):
     def nbest(
         self,
         sentences: Sequence[str],
-        image_ids: Sequence[str] | None = None,
+        image_ids: Sequence[Picture] | None = None,
         n: int = 1,
         *,
         warn: bool = True,
@@ -82,7 +79,10 @@ class Model(Generator):
         return results
 
     def log_probs(
-        self, sources: Sequence[str], targets: Sequence[str], image_ids: Sequence[str] | None = None
+        self,
+        sources: Sequence[str],
+        targets: Sequence[str],
+        image_ids: Sequence[Picture] | None = None,
     ) -> list[NDArray[np.float32]]:
         """For each pair, the log-probability of each target token and of the end.
 
@@ -91,21 +91,20 @@ class Model(Generator):
         return self._score(*self._pairs(sources, targets, image_ids))
 
     @torch.inference_mode()
-    def inspect(self, sentences: Sequence[str], image_ids: Sequence[str]) -> list[Inspection]:
+    def inspect(self, sentences: Sequence[str], image_ids: Sequence[Picture]) -> list[Inspection]:
         """Each token's gate value and attention over regions, where the model has them.
 
         The tokens are the source's or, if it is the decoder that looks, the translation's.
         """
-        sentences = as_strings("sentences", sentences)
         examples, rows = self._pairs(sentences, None, image_ids)
         if self.network.looks_while_decoding:
             best = {row: found[0].tokens for row, found, _ in self._generate(examples, rows)}
-            targets = [best.get(row, []) for row in range(len(sentences))]
+            targets = [best.get(row, []) for row in range(len(examples.sources))]
             examples = replace(examples, targets=targets)
-            tokens = list(map(self.target.vocabulary.decode, targets))
+            tokens = list(map(self.target.spell, targets))
         else:
-            tokens = list(map(self.source.tokens, sentences))
-        results = [Inspection([], None, None, None) for _ in sentences]
+            tokens = list(map(self.source.spell, examples.sources))
+        results = [Inspection([], None, None, None) for _ in tokens]
         for members, batch in self._batches(examples, rows):
             gates, weights = self.network.image_trace(batch)
             for n, row in enumerate(members):
@@ -123,8 +122,8 @@ class Model(Generator):
         self, lines: Iterable[str], name: str, *, target: bool = False, warn: bool = False
     ) -> None:
         """Refuse a line of the stream `lines` that is past the token limit. See `nbest`."""
-        side = self.target if target else self.source
-        for _ in side.encode_lines(lines, name, token_limit(self.network.settings), warn=warn):
+        tokenizer = self.target if target else self.source
+        for _ in encode_lines(tokenizer, lines, name, self.network.settings.max_tokens, warn=warn):
             pass
 
 

@@ -1,26 +1,30 @@
-"""Pure `nn.Module`s: tensors in and tensors out, with no files and no strings."""
+"""Plain PyTorch: tensors in and tensors out, with no files, no strings and no device tricks."""
 
 from mmtkit.models.networks.base import (
+    TUNABLE,
     Batch,
     DecoderState,
     Images,
     Memory,
     Network,
     NetworkSettings,
+    Rate,
     Sizes,
     Trainable,
 )
 from mmtkit.models.networks.concat import ConcatTransformer
 from mmtkit.models.networks.doubly_attentive import DoublyAttentive
 from mmtkit.models.networks.gated import GatedTransformer
-from mmtkit.models.networks.gru import Gru
 from mmtkit.models.networks.imagination import Imagination
 from mmtkit.models.networks.masked import Tlm, Vtlm
 from mmtkit.models.networks.object_relation import ObjectRelationTransformer
+from mmtkit.models.networks.recurrent import Gru
 from mmtkit.models.networks.selective import SelectiveTransformer
 from mmtkit.models.networks.transformer import Transformer, TransformerSettings
 from mmtkit.models.networks.visual import FeatureInput, FusionSettings
-from mmtkit.models.vocabulary import PAD
+from mmtkit.models.tokenizer import SpecialIds
+
+PAD = SpecialIds().pad  # in our own vocabularies
 
 ARCHITECTURES: dict[str, type[Network]] = {
     "transformer": Transformer,
@@ -40,6 +44,7 @@ __all__ = [
     "NETWORKS",
     "OBJECTIVES",
     "PAD",
+    "TUNABLE",
     "Batch",
     "ConcatTransformer",
     "DecoderState",
@@ -54,6 +59,7 @@ __all__ = [
     "Network",
     "NetworkSettings",
     "ObjectRelationTransformer",
+    "Rate",
     "SelectiveTransformer",
     "Sizes",
     "Tlm",

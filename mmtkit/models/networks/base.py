@@ -1,7 +1,7 @@
 """What the trainer and the search ask of a network."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 import torch
@@ -10,20 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmtkit.core.settings import Settings
-from mmtkit.models.networks.linear import linear
-from mmtkit.models.vocabulary import END, START
+from mmtkit.models.tokenizer import SpecialIds
 
-Rate = Annotated[float, Field(ge=0, lt=1)]
+MAX_TOKENS = 1000
+# Marks a setting that no weight depends on, so that a training from --init may change it.
+TUNABLE = "tunable"
 
-
-def previous_tokens(target: Tensor) -> Tensor:
-    """What the decoder reads in order to predict each token of `target`."""
-    return F.pad(target[:, :-1], (1, 0), value=START)
-
-
-def opened(sentences: Tensor) -> Tensor:
-    """With END in front as well, as XLM frames a sentence."""
-    return F.pad(sentences, (1, 0), value=END)
+Rate = Annotated[float, Field(ge=0, lt=1), TUNABLE]
 
 
 def _masked_mean(x: Tensor, padding: Tensor) -> Tensor:
@@ -32,12 +25,22 @@ def _masked_mean(x: Tensor, padding: Tensor) -> Tensor:
 
 class NetworkSettings(Settings):
     dropout: Rate = 0.1
-    weight_init: Literal["default", "xavier", "uniform"] = "default"  # uniform: within ±0.1
+    weight_init: Annotated[Literal["default", "xavier", "uniform"], TUNABLE] = "default"
+
+    @property
+    def needs_labels(self) -> bool:
+        """Whether the network learns the classes of regions."""
+        return False
 
     @property
     def max_positions(self) -> int | None:
         """The longest sequence, where the network has a limit."""
         return None
+
+    @property
+    def max_tokens(self) -> int:
+        """The most that a sentence may have."""
+        return min(MAX_TOKENS, self.max_positions - 1) if self.max_positions else MAX_TOKENS
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Sizes:
     joint_vocabulary: bool
     image_dim: int = 0
     region_labels: int = 0
+    special_ids: SpecialIds = field(default_factory=SpecialIds)
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Images:
 
 @dataclass(frozen=True)
 class Batch:
-    """Each sentence is its tokens, then END, then padding."""
+    """Each sentence is its tokens, then the end id, then padding."""
 
     source: Tensor  # (batch, src_len)
     target: Tensor | None = None  # (batch, tgt_len)
@@ -107,26 +111,36 @@ class DecoderState(Protocol):
         """
 
 
+class TiedLinear(nn.Module):
+    """A linear layer whose weight belongs to another module."""
+
+    def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        return F.linear(x, weight, bias)
+
+
 class Trainable(nn.Module, ABC):
     """Any network that predicts tokens. A subclass is built as `cls(settings, sizes)`."""
 
     settings_class: ClassVar[type[NetworkSettings]] = NetworkSettings
     default_preset: ClassVar[str] = "default"
+    default_extractor: ClassVar[str] = "timm:resnet50.tv_in1k"  # for training from pictures
     reads_text: ClassVar[bool] = True  # a captioner does not
     uses_images: ClassVar[bool] = False
     reads_boxes: ClassVar[bool] = True  # so a store must have them, if training's had
     imagines: ClassVar[bool] = False  # it learns from images where there are any, and needs none
+    compares_rows: ClassVar[bool] = False  # its loss needs the whole batch: see `Batch.rest`
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__()
-        self.settings, self.sizes = settings, sizes
+        self.settings, self.sizes, self.special_ids = settings, sizes, sizes.special_ids
+        self.to_logits = TiedLinear()
 
     @abstractmethod
     def output_layer(self) -> tuple[Tensor, Tensor | None]:
         """Its (vocabulary, dim) weight and its bias, so that callers can apply it in pieces."""
 
     def logits(self, hidden: Tensor) -> Tensor:
-        return linear(hidden, *self.output_layer())
+        return self.to_logits(hidden, *self.output_layer())
 
     def initialize(self) -> None:
         """Draw the weights again, if the settings ask for another kind than the modules' own."""
@@ -135,6 +149,9 @@ class Trainable(nn.Module, ABC):
                 nn.init.uniform_(weight, -0.1, 0.1)
             elif self.settings.weight_init == "xavier" and weight.ndim > 1:
                 nn.init.xavier_uniform_(weight)
+
+    def trained_parameters(self) -> list[Tensor]:
+        return [parameter for parameter in self.parameters() if parameter.requires_grad]
 
     @property
     def device(self) -> torch.device:
@@ -145,7 +162,6 @@ class Network(Trainable):
     """An encoder and a decoder: a translator or a captioner."""
 
     looks_while_decoding: ClassVar[bool] = False  # the decoder reads the image, not the encoder
-    compares_rows: ClassVar[bool] = False  # its extra loss needs the whole batch: see `Batch.rest`
     text_loss_weight: float = 1.0
 
     @abstractmethod
@@ -180,4 +196,8 @@ class Network(Trainable):
 
     def teacher_forced(self, target: Tensor, memory: Memory) -> Tensor:
         """(batch, tgt_len, dim): the states that predict each token of `target`."""
-        return self.decode(previous_tokens(target), memory)
+        return self.decode(self.previous_tokens(target), memory)
+
+    def previous_tokens(self, target: Tensor) -> Tensor:
+        """What the decoder reads in order to predict each token of `target`."""
+        return F.pad(target[:, :-1], (1, 0), value=self.special_ids.start)

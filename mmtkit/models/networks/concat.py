@@ -6,7 +6,6 @@ from mmtkit.models.networks.base import Batch, Memory
 from mmtkit.models.networks.regions import RegionReader, RegionSettings
 from mmtkit.models.networks.transformer import Transformer
 from mmtkit.models.networks.visual import FusionSettings
-from mmtkit.models.vocabulary import PAD
 
 
 class ConcatSettings(FusionSettings, RegionSettings):
@@ -21,5 +20,5 @@ class ConcatTransformer(RegionReader, Transformer):
         regions = self.embed_regions(self.project_regions(images), images.boxes)
         return self.run_encoder(
             torch.cat([regions, self.embed_source(source)], 1),
-            torch.cat([images.padding, source == PAD], 1),
+            torch.cat([images.padding, source == self.special_ids.pad], 1),
         )

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from mmtkit.models.networks.base import Batch, Memory, Sizes, previous_tokens
-from mmtkit.models.networks.gru import AdditiveAttention, Attended, Gru, GruSettings, GruState
-from mmtkit.models.networks.linear import Linear
+from mmtkit.models.networks.base import Batch, Memory, Sizes
+from mmtkit.models.networks.recurrent import AdditiveAttention, Attended, Gru, GruSettings, GruState
 from mmtkit.models.networks.visual import FeatureInput, FeatureSettings
 
 
@@ -34,7 +33,7 @@ class DoublyAttentive(Gru):
         self.image_attention = AdditiveAttention(settings.dim, sizes.image_dim)
         self.image_gate = nn.Linear(settings.dim, 1)
         self.image_to_cell = nn.Linear(sizes.image_dim, 3 * settings.dim, bias=False)
-        self.image_readout = Linear(sizes.image_dim, settings.embedding_dim, bias=False)
+        self.image_readout = nn.Linear(sizes.image_dim, settings.embedding_dim, bias=False)
 
     def encode(self, batch: Batch) -> DoubleMemory:
         text, images = super().encode(batch), batch.require_images()
@@ -71,6 +70,6 @@ class DoublyAttentive(Gru):
 
     def image_trace(self, batch: Batch) -> tuple[Tensor | None, Tensor | None]:
         assert batch.target is not None
-        embedded = self.embed_target(previous_tokens(batch.target))
+        embedded = self.embed_target(self.previous_tokens(batch.target))
         *_, gate, weights = self.unroll(embedded, self.encode(batch))
         return gate, weights

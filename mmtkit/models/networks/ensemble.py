@@ -29,7 +29,6 @@ class Ensemble(Network):
         seeing = max(members, key=lambda member: member.uses_images)
         super().__init__(shortest.settings, seeing.sizes)
         self.uses_images = seeing.uses_images  # type: ignore[misc]
-        self.reads_boxes = any(m.uses_images and m.reads_boxes for m in members)  # type: ignore[misc]
         self.members, self._registered = list(members), nn.ModuleList(members)
 
     def encode(self, batch: Batch) -> _Memories:

@@ -1,23 +1,24 @@
 """Gated fusion (Wu et al., 2021): add a gated image vector to each source state."""
 
 import torch
+from torch import nn
 
 from mmtkit.models.networks.base import Batch, Memory, Sizes
-from mmtkit.models.networks.linear import Linear
 from mmtkit.models.networks.transformer import Transformer
 from mmtkit.models.networks.visual import FeatureInput, FusionSettings
 
 
 class GatedTransformer(Transformer):
     settings_class = FusionSettings
+    default_extractor = "resnet50-avgpool"
     uses_images = True
     reads_boxes = False
 
     def __init__(self, settings: FusionSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         self.image_input = FeatureInput(settings, sizes.image_dim, pooled=True)
-        self.image_projection = Linear(sizes.image_dim, settings.dim)
-        self.image_gate = Linear(2 * settings.dim, settings.dim)
+        self.image_projection = nn.Linear(sizes.image_dim, settings.dim)
+        self.image_gate = nn.Linear(2 * settings.dim, settings.dim)
 
     def encode(self, batch: Batch) -> Memory:
         text = super().encode(batch)

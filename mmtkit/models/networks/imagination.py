@@ -1,27 +1,28 @@
 """Imagination (Elliott & Kádár, 2017): the encoder also predicts the image's vector."""
 
+from typing import Annotated
+
 import torch
 from pydantic import Field, PositiveFloat
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmtkit.models.networks.base import Batch, Memory, Rate, Sizes
-from mmtkit.models.networks.linear import Linear
+from mmtkit.models.networks.base import TUNABLE, Batch, Memory, Rate, Sizes
 from mmtkit.models.networks.transformer import Transformer
 from mmtkit.models.networks.visual import FeatureInput, FusionSettings
-from mmtkit.models.vocabulary import PAD
 
 
 class ImaginationSettings(FusionSettings):
     feature_dropout: Rate = 0.0
-    margin: PositiveFloat = 0.1
-    translation_weight: float = Field(0.5, gt=0, lt=1)  # the image loss gets the rest
+    margin: Annotated[PositiveFloat, TUNABLE] = 0.1
+    translation_weight: Annotated[Rate, Field(gt=0)] = 0.5  # the image loss gets the rest
 
 
 class Imagination(Transformer):
     """Learns from the images that its data has, and translates without any."""
 
     settings_class = ImaginationSettings
+    default_extractor = "resnet50-avgpool"
     imagines = True
     reads_boxes = False
     compares_rows = True
@@ -30,7 +31,7 @@ class Imagination(Transformer):
         super().__init__(settings, sizes)
         self.text_loss_weight = settings.translation_weight
         self.image_input = FeatureInput(settings, sizes.image_dim, pooled=True)
-        self.image_prediction = Linear(settings.dim, sizes.image_dim, bias=False)
+        self.image_prediction = nn.Linear(settings.dim, sizes.image_dim, bias=False)
 
     def imagine(self, memory: Memory) -> Tensor:
         """(batch, image_dim)."""
@@ -43,7 +44,7 @@ class Imagination(Transformer):
         images, tokens = self.image_input(batch.images)[:, 0], (~memory.padding).sum()
         if batch.rest is not None:
             images = torch.cat([images, self.image_input(batch.rest.require_images())[:, 0]])
-            tokens = tokens + (self.source_of(batch.rest) != PAD).sum()
+            tokens = tokens + (self.source_of(batch.rest) != self.special_ids.pad).sum()
         cosines = (F.normalize(self.imagine(memory)) @ F.normalize(images).T).float()
         shortfalls = (self.settings.margin - cosines.diagonal()[:, None] + cosines).relu()
         own = torch.eye(len(cosines), len(images), dtype=torch.bool, device=cosines.device)

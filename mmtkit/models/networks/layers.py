@@ -1,19 +1,16 @@
 """The Transformer's settings, embeddings and layers."""
 
 import math
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Self
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from mmtkit.models.networks.attention import Attention, KeyValues
 from mmtkit.models.networks.base import NetworkSettings, Rate
-from mmtkit.models.networks.dropout import Dropout
-from mmtkit.models.networks.linear import Linear
 
 
 class EncoderSettings(NetworkSettings):
@@ -28,7 +25,7 @@ class EncoderSettings(NetworkSettings):
     activation: Literal["relu", "gelu"] = "relu"
     bias: bool = False
     attention_dropout: Rate = 0.0
-    token_dropout: Rate = Field(0.0, exclude_if=operator.not_)  # a dropped token keeps its position
+    token_dropout: Rate = 0.0  # a dropped token keeps its position
     positions: Literal["sinusoidal", "learned"] = "sinusoidal"
     learned_positions: PositiveInt = 512
     language_embeddings: bool = False
@@ -52,12 +49,12 @@ class EncoderSettings(NetworkSettings):
 
 class TransformerSettings(EncoderSettings):
     decoder_layers: PositiveInt = 4
-    # Each sentence also opens with END, as in pre-training. Records name it only where it is on.
-    opening_marker: bool = Field(False, exclude_if=operator.not_)
+    opening_marker: bool = False  # each sentence also opens with the end id, as in pre-training
 
     @property
     def max_positions(self) -> int | None:
-        return super().max_positions and self.learned_positions - self.opening_marker
+        positions = super().max_positions
+        return positions - 1 if positions and self.opening_marker else positions
 
 
 def embedding_table(rows: int, dim: int) -> nn.Embedding:
@@ -84,7 +81,7 @@ class InputEmbedding(nn.Module):
         self.positions = embedding_table(settings.learned_positions, dim) if learned else None
         self.language = embedding_table(languages, dim) if settings.language_embeddings else None
         self.norm = layer_norm(settings) if settings.embedding_norm else nn.Identity()
-        self.dropout, self.token_dropout = Dropout(settings.dropout), settings.token_dropout
+        self.dropout, self.token_dropout = nn.Dropout(settings.dropout), settings.token_dropout
 
     def forward(self, vectors: Tensor, first_position: int = 0, language: int = 0) -> Tensor:
         _, length, dim = vectors.shape
@@ -108,7 +105,7 @@ class Residual(nn.Module):
         super().__init__()
         self.norm_first = settings.norm == "pre"
         self.norm = layer_norm(settings)
-        self.dropout = Dropout(settings.dropout)
+        self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, x: Tensor, block: Callable[[Tensor], Tensor]) -> Tensor:
         if self.norm_first:
@@ -128,9 +125,9 @@ class EncoderLayer(nn.Module):
         self.self_attention = _attention(settings)
         self.self_residual = Residual(settings)
         self.feed_forward = nn.Sequential(
-            Linear(settings.dim, settings.feed_forward_dim, settings.bias),
+            nn.Linear(settings.dim, settings.feed_forward_dim, settings.bias),
             nn.ReLU() if settings.activation == "relu" else nn.GELU(),
-            Linear(settings.feed_forward_dim, settings.dim, settings.bias),
+            nn.Linear(settings.feed_forward_dim, settings.dim, settings.bias),
         )
         self.feed_forward_residual = Residual(settings)
 
@@ -158,15 +155,15 @@ class DecoderLayer(EncoderLayer):
         self,
         x: Tensor,  # (sentences * beams, length, dim)
         cache: LayerCache,
-        self_bias: Tensor,
+        self_bias: Tensor | None,
         memory_bias: Tensor,
         position: int | None,  # of this one step; None for a whole sentence
     ) -> Tensor:
         def attend_to_past(x: Tensor) -> Tensor:
-            seen = self.self_attention.project(x)
-            if position is not None:
-                seen = cache.past = (cache.past or seen).with_step(seen, position)
-            return self.self_attention(x, seen, self_bias)
+            if position is None:
+                return self.self_attention(x, self.self_attention.project(x), self_bias)
+            attended, cache.past = self.self_attention.step(x, cache.past, position)
+            return attended
 
         def attend_to_memory(x: Tensor) -> Tensor:
             queries = x.view(len(memory_bias), -1, x.size(-1))  # (sentences, beams * length, dim)

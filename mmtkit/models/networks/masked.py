@@ -1,14 +1,14 @@
 """TLM and VTLM (Conneau & Lample, 2019; Caglayan et al., 2021): encoders that fill in gaps."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from mmtkit.models.networks.attention import padding_bias
-from mmtkit.models.networks.base import Batch, Sizes, Trainable
+from mmtkit.models.networks.base import TUNABLE, Batch, Rate, Sizes, Trainable
 from mmtkit.models.networks.layers import (
     EncoderLayer,
     EncoderSettings,
@@ -16,23 +16,26 @@ from mmtkit.models.networks.layers import (
     embedding_table,
     layer_norm,
 )
-from mmtkit.models.networks.linear import Linear
 from mmtkit.models.networks.regions import RegionReader, RegionSettings
-from mmtkit.models.vocabulary import MASK, PAD
 
 
 class TlmSettings(EncoderSettings):
     language_embeddings: bool = True
-    mask_rate: float = Field(0.15, gt=0, lt=1)
+    mask_rate: Annotated[Rate, Field(gt=0)] = 0.15
 
     @property
     def max_positions(self) -> int | None:
-        return super().max_positions and self.learned_positions - 1  # each sentence opens with END
+        positions = super().max_positions
+        return positions - 1 if positions else None  # each sentence opens with the end id
 
 
 class VtlmSettings(TlmSettings, RegionSettings):
-    region_mask: Literal["embedding", "zero"] = "embedding"
+    region_mask: Annotated[Literal["embedding", "zero"], TUNABLE] = "embedding"
     classify_regions: bool = True
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.classify_regions
 
 
 class Tlm(Trainable):
@@ -54,7 +57,7 @@ class Tlm(Trainable):
     def forward(self, batch: Batch, masked_regions: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The (batch, regions, dim) states of the regions, and those of [source; target].
 
-        Here each sentence of `batch` also opens with END.
+        Here each sentence of `batch` also opens with the end id.
         """
         assert batch.target is not None
         x, padding = self.embed(batch, masked_regions)
@@ -70,7 +73,7 @@ class Tlm(Trainable):
         assert batch.target is not None
         sentences = [batch.source, batch.target]
         vectors = [self.input(self.target_tokens(s), language=n) for n, s in enumerate(sentences)]
-        return torch.cat(vectors, 1), torch.cat(sentences, 1) == PAD
+        return torch.cat(vectors, 1), torch.cat(sentences, 1) == self.special_ids.pad
 
     def output_layer(self) -> tuple[Tensor, Tensor | None]:
         return (self.output_tokens or self.target_tokens).weight, self.output_bias
@@ -84,11 +87,12 @@ class Vtlm(RegionReader, Tlm):
     """Reads the image's regions before the two sentences."""
 
     settings_class = VtlmSettings
+    default_extractor = "detr"
 
     def __init__(self, settings: VtlmSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         classifies = settings.classify_regions
-        self.image_classifier = Linear(settings.dim, sizes.region_labels) if classifies else None
+        self.image_classifier = nn.Linear(settings.dim, sizes.region_labels) if classifies else None
 
     def embed(self, batch: Batch, masked_regions: Tensor | None) -> tuple[Tensor, Tensor]:
         images = batch.require_images()
@@ -97,7 +101,7 @@ class Vtlm(RegionReader, Tlm):
             zeroed = replace(images, features=images.features.masked_fill(masked, 0))
             projected = self.project_regions(zeroed)
         else:
-            mask = self.input.scale * self.target_tokens.weight[MASK]
+            mask = self.input.scale * self.target_tokens.weight[self.special_ids.mask]
             projected = torch.where(masked, mask, self.project_regions(images))
         text, padding = super().embed(batch, None)
         return (

@@ -6,8 +6,6 @@ from torch import Tensor, nn
 
 from mmtkit.models.networks.attention import padding_bias
 from mmtkit.models.networks.base import Batch, Memory, Rate, Sizes
-from mmtkit.models.networks.dropout import Dropout
-from mmtkit.models.networks.linear import Linear
 from mmtkit.models.networks.transformer import Transformer
 from mmtkit.models.networks.visual import FeatureInput, FusionSettings
 
@@ -43,9 +41,9 @@ class ObjectRelationTransformer(Transformer):
         super().__init__(settings, sizes)
         del self.source_input
         self.image_input = FeatureInput(settings, sizes.image_dim)
-        self.image_projection = Linear(sizes.image_dim, settings.dim)
-        self.region_dropout = Dropout(settings.region_dropout)
-        self.image_geometry = Linear(GEOMETRY_DIM, settings.encoder_layers * settings.heads)
+        self.image_projection = nn.Linear(sizes.image_dim, settings.dim)
+        self.region_dropout = nn.Dropout(settings.region_dropout)
+        self.image_geometry = nn.Linear(GEOMETRY_DIM, settings.encoder_layers * settings.heads)
         # At first every region can see every other: behind a closed ReLU, a pair learns nothing.
         nn.init.ones_(self.image_geometry.bias)
 

@@ -5,9 +5,7 @@ from typing import Any, Literal
 from torch import Tensor, nn
 
 from mmtkit.models.networks.base import Images, Rate, Sizes, Trainable
-from mmtkit.models.networks.dropout import Dropout
 from mmtkit.models.networks.layers import embedding_table
-from mmtkit.models.networks.linear import Linear
 from mmtkit.models.networks.visual import FeatureInput, FeatureSettings
 
 
@@ -25,11 +23,11 @@ class RegionReader(Trainable):
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         self.image_input = FeatureInput(settings, sizes.image_dim)
-        self.image_projection = Linear(sizes.image_dim, settings.dim)
-        self.image_boxes = Linear(4, settings.dim, settings.box_bias)
+        self.image_projection = nn.Linear(sizes.image_dim, settings.dim)
+        self.image_boxes = nn.Linear(4, settings.dim, settings.box_bias)
         self.image_language = embedding_table(1, settings.dim)
         self.activation = nn.ReLU() if settings.region_activation == "relu" else nn.Identity()
-        self.region_dropout = Dropout(settings.region_dropout)
+        self.region_dropout = nn.Dropout(settings.region_dropout)
 
     def project_regions(self, images: Images) -> Tensor:
         """(batch, regions, dim)."""

@@ -1,10 +1,10 @@
 """Selective attention (Li et al., 2022): each source state mixes in the regions it attends to."""
 
 import torch
+from torch import nn
 
 from mmtkit.models.networks.attention import Attention, padding_bias
 from mmtkit.models.networks.base import Batch, Memory, Rate, Sizes
-from mmtkit.models.networks.linear import Linear
 from mmtkit.models.networks.transformer import Transformer
 from mmtkit.models.networks.visual import FeatureInput, FusionSettings
 
@@ -28,15 +28,13 @@ class SelectiveTransformer(Transformer):
             dropout=settings.image_attention_dropout,
             memory_dim=sizes.image_dim,
         )
-        self.image_gate = Linear(2 * settings.dim, settings.dim)
+        self.image_gate = nn.Linear(2 * settings.dim, settings.dim)
 
     def encode(self, batch: Batch) -> Memory:
         text, images = super().encode(batch), batch.require_images()
         regions = self.image_attention.project(self.image_input(images))
-        seen, weights = self.image_attention.plain(
-            text.states, regions, padding_bias(images.padding)
-        )
-        gate = self.image_gate(
-            torch.cat([seen, text.states], -1)
-        ).sigmoid()  # (batch, src_len, dim)
+        bias = padding_bias(images.padding)
+        seen, weights = self.image_attention.with_weights(text.states, regions, bias)
+        both = torch.cat([seen, text.states], -1)
+        gate = self.image_gate(both).sigmoid()  # (batch, src_len, dim)
         return Memory((1 - gate) * text.states + gate * seen, text.padding, gate, weights[:, 0])

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from mmtkit.models.networks.attention import causal_bias, padding_bias, step_bias
-from mmtkit.models.networks.base import Batch, Memory, Network, Sizes, opened
+from mmtkit.models.networks.attention import causal_bias, padding_bias
+from mmtkit.models.networks.base import Batch, Memory, Network, Sizes
 from mmtkit.models.networks.layers import (
     DecoderLayer,
     EncoderLayer,
@@ -16,7 +17,6 @@ from mmtkit.models.networks.layers import (
     embedding_table,
     layer_norm,
 )
-from mmtkit.models.vocabulary import END, PAD, START
 
 
 @dataclass
@@ -57,7 +57,9 @@ class Transformer(Network):
 
     def source_of(self, batch: Batch) -> Tensor:
         """The tokens that the encoder reads."""
-        return opened(batch.source) if self.settings.opening_marker else batch.source
+        if self.settings.opening_marker:
+            return F.pad(batch.source, (1, 0), value=self.special_ids.end)
+        return batch.source
 
     def embed_source(self, source: Tensor) -> Tensor:
         return self.source_input((self.source_tokens or self.target_tokens)(source))
@@ -70,7 +72,7 @@ class Transformer(Network):
 
     def encode(self, batch: Batch) -> Memory:
         source = self.source_of(batch)
-        return self.run_encoder(self.embed_source(source), source == PAD)
+        return self.run_encoder(self.embed_source(source), source == self.special_ids.pad)
 
     def decode(self, previous: Tensor, memory: Memory) -> Tensor:
         # Padding comes last, so the causal mask already hides it from every real token.
@@ -85,16 +87,15 @@ class Transformer(Network):
         return TransformerState(caches, padding_bias(memory.padding))
 
     def step(self, tokens: Tensor, state: TransformerState) -> Tensor:
-        bias = step_bias(state.position, tokens.device)
-        hidden = self._run_decoder(tokens.reshape(-1, 1), state, bias, state.position)
+        hidden = self._run_decoder(tokens.reshape(-1, 1), state, None, state.position)
         state.position += 1
         return hidden.view(*tokens.shape, -1)
 
     def _run_decoder(
-        self, tokens: Tensor, state: TransformerState, bias: Tensor, position: int | None
+        self, tokens: Tensor, state: TransformerState, bias: Tensor | None, position: int | None
     ) -> Tensor:
         if self.settings.opening_marker:
-            tokens = tokens.masked_fill(tokens == START, END)
+            tokens = tokens.masked_fill(tokens == self.special_ids.start, self.special_ids.end)
         x = self.target_input(self.target_tokens(tokens), position or 0)
         for layer, cache in zip(self.decoder, state.caches, strict=True):
             x = layer(x, cache, bias, state.memory_bias, position)

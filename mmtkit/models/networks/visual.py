@@ -1,13 +1,12 @@
 """How image features enter a network."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
 from torch import Tensor, nn
 
-from mmtkit.models.networks.base import Images, NetworkSettings, Rate
-from mmtkit.models.networks.dropout import Dropout
+from mmtkit.models.networks.base import TUNABLE, Images, NetworkSettings, Rate
 from mmtkit.models.networks.layers import TransformerSettings
 
 # A network learns a wide vector by heart unless much of it is dropped; a narrow one has no
@@ -16,7 +15,7 @@ WIDE_FEATURES, WIDE_DROPOUT = 128, 0.5
 
 
 class FeatureSettings(NetworkSettings):
-    feature_dropout: Rate | Literal["auto"] = "auto"
+    feature_dropout: Annotated[Rate | Literal["auto"], TUNABLE] = "auto"
     standardize_features: bool = True
 
 
@@ -39,9 +38,9 @@ class FeatureInput(nn.Module):
         self.register_buffer("mean", torch.zeros(image_dim))
         self.register_buffer("scale", torch.ones(()))
         rate = settings.feature_dropout
-        self.dropout = Dropout(
-            WIDE_DROPOUT * (image_dim >= WIDE_FEATURES) if rate == "auto" else rate
-        )
+        if rate == "auto":
+            rate = WIDE_DROPOUT if image_dim >= WIDE_FEATURES else 0.0
+        self.dropout = nn.Dropout(rate)
 
     def fit(self, sample: Iterable[Images]) -> None:
         """Take each dimension's mean and one scale for all, which lets no rare feature explode."""
@@ -50,11 +49,8 @@ class FeatureInput(nn.Module):
         count, total, squares = 0, torch.zeros(()), torch.zeros(())
         for images in sample:
             rows = (images.pooled() if self.pooled else images.features[~images.padding]).double()
-            count, total, squares = (
-                count + len(rows),
-                total + rows.sum(0),
-                squares + rows.square().sum(0),
-            )
+            count += len(rows)
+            total, squares = total + rows.sum(0), squares + rows.square().sum(0)
         mean = total / count
         variance = (squares / count - mean.square()).mean()
         self.mean.copy_(mean)

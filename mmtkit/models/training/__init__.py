@@ -1,1 +1,1 @@
-"""One training loop for every objective, and what surrounds it."""
+"""`fit` runs a training: a task says what to learn, and one trainer learns it."""

@@ -1,10 +1,9 @@
 """The gradient of one batch, which may be shared among processes and computed in pieces."""
 
 import math
-from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,29 +13,15 @@ from torch.nn.parallel import DistributedDataParallel
 
 from mmtkit.core.hardware import use_bfloat16
 from mmtkit.core.team import Team
+from mmtkit.models.config import TrainingSettings
+from mmtkit.models.data.pairs import ParallelData
+from mmtkit.models.devices import seeded
+from mmtkit.models.kernels.graphs import Replayed
 from mmtkit.models.networks import Batch, Network, Trainable
-from mmtkit.models.randomness import seeded
-from mmtkit.models.training.graphs import Replayed
-from mmtkit.models.training.objective import Objective
-from mmtkit.models.training.settings import TrainingSettings
+from mmtkit.models.training.objectives import Objective
 
 # A piece on a CPU has at most so many feature values: its memory is some twenty bytes for each.
 CPU_IMAGE_VALUES = 2**24
-
-
-class TrainingData(Protocol):
-    image_values: int  # the most that a row's image has
-
-    def epoch(self, rng: np.random.Generator) -> list[Any]:
-        """The rows of each batch of one pass over the data."""
-
-    def batch(self, rows: Any, device: torch.device) -> Batch: ...
-
-    def weight(self, rows: Any) -> int:
-        """What these rows count for in the mean loss of a batch."""
-
-    def expect(self, pieces: Sequence[Any]) -> None:
-        """These rows will be asked for next."""
 
 
 class _Loss(nn.Module):
@@ -58,7 +43,7 @@ class Gradients:
         self,
         network: Trainable,
         objective: Objective,
-        data: TrainingData,
+        data: ParallelData,
         settings: TrainingSettings,
         team: Team,
     ) -> None:
@@ -70,9 +55,9 @@ class Gradients:
         # An extra loss may compare a batch's rows with each other, so there it stays whole.
         extra_loss = getattr(type(network), "extra_loss", Network.extra_loss)
         divisible = device.type == "cpu" and extra_loss is Network.extra_loss
-        self._image_values = data.image_values * divisible
+        self._image_values = data.examples.image_values if divisible else 0
         if settings.graphs and device.type == "cuda":
-            trained = [p for p in network.parameters() if p.requires_grad]
+            trained = network.trained_parameters()
             self._backward = Replayed(self._plain_backward, trained)  # type: ignore[assignment]
         if team.size > 1:
             on_gpu = device.type == "cuda"
@@ -94,11 +79,11 @@ class Gradients:
         pieces = self._pieces(rows)
         for number, piece in pieces.items():
             # A process without rows still has to join the exchange, with a gradient of zero.
-            share, piece = (self.data.weight(piece) / total, piece) if len(piece) else (0, rows[:1])
+            share = self.data.weight(piece) / total
             holds_back = self.team.size > 1 and number != max(pieces)
             with self._loss.no_sync() if holds_back else nullcontext():  # type: ignore[operator]
                 with self._mixed_precision():
-                    batch = self._batch(piece, rows)
+                    batch = self._batch(piece if len(piece) else rows[:1], rows)
                 with seeded(self.device, seed, step, number):
                     results.append(self._backward(batch, torch.full((), share, device=self.device)))
         if upcoming is not None:
@@ -118,7 +103,7 @@ class Gradients:
 
     def _batch(self, piece: Any, rows: Any) -> Batch:
         batch = self.data.batch(piece, self.device)
-        if len(piece) < len(rows) and getattr(self.network, "compares_rows", False):
+        if len(piece) < len(rows) and self.network.compares_rows:
             return replace(batch, rest=self.data.batch(np.setdiff1d(rows, piece), self.device))
         return batch
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mmtkit.core.plugins import import_extra
-from mmtkit.models.manifest import LOG, TENSORBOARD
+from mmtkit.models.folder.manifest import LOG, TENSORBOARD
 
 
 class TrainingLog:
@@ -15,7 +15,7 @@ class TrainingLog:
     Without a `folder`, it keeps nothing.
     """
 
-    def __init__(self, folder: Path | None, size: int, step: int, *, tensorboard: bool) -> None:
+    def __init__(self, folder: Path | None, size: int, step: int, tensorboard: bool) -> None:
         self._board = None
         if tensorboard and folder:
             writer = import_extra("torch.utils.tensorboard", "tensorboard").SummaryWriter

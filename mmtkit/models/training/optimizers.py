@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mmtkit.models.config import TrainingSettings
 from mmtkit.models.networks import Trainable
-from mmtkit.models.training.settings import TrainingSettings
 
 MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. (2024)
@@ -70,8 +70,8 @@ class Optimizers:
         linear = {id(p) for layer in layers for p in layer.parameters() if p.ndim == 2}
         linear.discard(id(network.output_layer()[0]))  # embeddings, whatever module holds them
         use_muon = linear if settings.optimizer == "muon" else set()
-        matrices = [p for p in network.parameters() if id(p) in use_muon]
-        others = [p for p in network.parameters() if id(p) not in use_muon]
+        matrices = [p for p in network.trained_parameters() if id(p) in use_muon]
+        others = [p for p in network.trained_parameters() if id(p) not in use_muon]
         decay = settings.weight_decay
         self._all: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(

@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
@@ -17,22 +18,25 @@ from torch import Tensor
 
 from mmtkit.core.errors import Interrupted, MmtkitError
 from mmtkit.core.progress import progress_bar
+from mmtkit.core.settings import flatten
+from mmtkit.core.signals import deferred_signals
 from mmtkit.core.team import ALONE, Team
-from mmtkit.models.allocator import keep_freed_memory
-from mmtkit.models.manifest import CHECKPOINT
+from mmtkit.models.config import TrainingSettings
+from mmtkit.models.data.pairs import ParallelData
+from mmtkit.models.folder.manifest import CHECKPOINT
+from mmtkit.models.folder.weights import read_tensors, save_weights, write_tensors
 from mmtkit.models.networks import Trainable
-from mmtkit.models.tensors import read_tensors, write_tensors
 from mmtkit.models.training.averaging import WeightAverage
-from mmtkit.models.training.gradients import Gradients, TrainingData
+from mmtkit.models.training.gradients import Gradients
 from mmtkit.models.training.log import TrainingLog
-from mmtkit.models.training.objective import Objective
+from mmtkit.models.training.objectives import Objective
 from mmtkit.models.training.optimizers import Optimizers
-from mmtkit.models.training.settings import TrainingSettings
-from mmtkit.models.training.signals import deferred_signals
 
 logger = logging.getLogger(__name__)
 
 LOG_EVERY = 20
+
+OnValidation = Callable[[int, dict[str, float]], bool | None]  # True ends the training
 
 
 class Validation(NamedTuple):
@@ -68,7 +72,7 @@ class Progress:
 
 
 class Trainer:
-    """Trains `network`, and hands its best averaged weights to `keep`.
+    """Trains `network`, and saves its best averaged weights in `folder`, which only the leader has.
 
     Batch order follows from the seed and the epoch, and dropout from the seed and the step, so a
     run that resumes from the checkpoint in `folder` repeats the unbroken one exactly.
@@ -78,44 +82,35 @@ class Trainer:
         self,
         network: Trainable,
         objective: Objective,
-        data: TrainingData,
+        data: ParallelData,
         settings: TrainingSettings,
         *,
         validate: Callable[[Trainable], Validation],
-        keep: Callable[[Trainable], None],
-        folder: Path,
+        on_validation: OnValidation | None = None,
+        folder: Path | None,
         seed: int,
         team: Team = ALONE,
     ) -> None:
         self.network, self.data, self.settings, self.team = network, data, settings, team
-        self.validate, self.keep, self.folder, self.seed = validate, keep, folder, seed
+        self.validate, self.on_validation = validate, on_validation
+        self.folder, self.seed = folder, seed
         self.gradients = Gradients(network, objective, data, settings, team)
         dtype = torch.bfloat16 if self.gradients.bfloat16 else torch.float32
         self.optimizers = Optimizers(network, settings, dtype)
         self.average = WeightAverage(network, settings)
         self.progress = Progress()
-        self._leads, self._epoch_batches = team.rank == 0, 1
+        self._epoch_batches = 1
         self._unread: list[Tensor] = []  # each step's loss, tokens and gradient norm
         self._note = ""
 
     def run(self) -> Progress:
-        keep_freed_memory()
         self._load_checkpoint()
         settings, progress = self.settings, self.progress
-        log = TrainingLog(
-            self.folder if self._leads else None,
-            progress.log_size,
-            progress.step,
-            tensorboard=settings.tensorboard,
-        )
+        log = TrainingLog(self.folder, progress.log_size, progress.step, settings.tensorboard)
         self.network.train()
         batches = self._batches()
         began, saved_at = time.monotonic() - progress.seconds, progress.seconds
-        with (
-            closing(log),
-            deferred_signals() as signals,
-            progress_bar("Training") as bar,
-        ):
+        with closing(log), deferred_signals() as signals, progress_bar("Training") as bar:
             while not progress.finished:
                 rows, upcoming = next(batches)
                 self._step(rows, upcoming, log)
@@ -168,7 +163,7 @@ class Trainer:
         began, progress = time.monotonic(), self.progress
         step = progress.step + 1
         loss_and_tokens = self.gradients(rows, upcoming, self.seed, step)
-        parameters = list(self.network.parameters())
+        parameters = self.network.trained_parameters()
         norm = torch.nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None])
         self._unread.append(torch.cat([loss_and_tokens, norm[None]]))
         if self.settings.clip_norm:
@@ -214,14 +209,14 @@ class Trainer:
     def _validate(self, log: TrainingLog) -> None:
         self._read_losses()
         progress, network = self.progress, self.average.for_validation()
-        result = self.team.share(self.validate(network) if self._leads else Validation({}, []))
+        result = self.team.share(self.validate(network) if self.folder else Validation({}, []))
         self._check_finite(
             sum(result.figures.values()), f"in validation after step {progress.step}"
         )
         progress.validations_since_best += 1
         if result.rank > progress.best_rank:
-            if self._leads:
-                self.keep(network)
+            if self.folder:
+                save_weights(network, self.folder)
             progress.best_rank, progress.best_step = result.rank, progress.step
             progress.validations_since_best = 0
         log.write("valid", progress.step, {**result.figures, "seconds": progress.seconds})
@@ -229,6 +224,9 @@ class Trainer:
         logger.info("Step %d, %.0f s: validation %s", progress.step, progress.seconds, figures)
         if 0 < self.settings.patience <= progress.validations_since_best:
             logger.info("Stopping early: step %d was the best.", progress.best_step)
+            progress.finished = True
+        callback = self.on_validation if self.folder else None
+        if self.team.share(callback and callback(progress.step, dict(result.figures))):
             progress.finished = True
 
     def _check_finite(self, value: float, when: str) -> None:
@@ -240,29 +238,33 @@ class Trainer:
                 "Lower the learning rates, or set training.clip_norm."
             )
 
-    def _parts(self) -> dict[str, Any]:
-        return {"network": self.network, "optimizers": self.optimizers, "average": self.average}
-
     def _save_checkpoint(self, log: TrainingLog) -> None:
+        """Without the frozen weights, which a resumed run builds again."""
         self._read_losses()
         self.progress.log_size = log.size
-        tensors = {
-            f"{prefix}/{name}": tensor
-            for prefix, part in self._parts().items()
-            for name, tensor in part.state_dict().items()
+        frozen = {name for name, p in self.network.named_parameters() if not p.requires_grad}
+        parts = {
+            "network": {k: v for k, v in self.network.state_dict().items() if k not in frozen},
+            "optimizers": self.optimizers.state_dict(),
+            "average": self.average.state_dict(),
         }
-        if self._leads:
-            write_tensors(self.folder / CHECKPOINT, tensors, json.dumps(asdict(self.progress)))
+        if self.folder:
+            write_tensors(
+                self.folder / CHECKPOINT, dict(flatten(parts)), json.dumps(asdict(self.progress))
+            )
         self.team.gather(None)  # a process that left sooner would get the leader killed
 
     def _load_checkpoint(self) -> None:
-        """Only the leader needs to see the folder."""
-        path = self.folder / CHECKPOINT
-        if not (saved := self.team.share(self._leads and path.exists() and read_tensors(path))):
+        path = self.folder / CHECKPOINT if self.folder else None
+        if not (saved := self.team.share(read_tensors(path) if path and path.exists() else None)):
             return
         tensors, notes = saved
         self.progress = Progress(**json.loads(notes))
         logger.info("Resuming after step %d.", self.progress.step)
-        for prefix, part in self._parts().items():
-            own = (name for name in tensors if name.startswith(f"{prefix}/"))
-            part.load_state_dict({name.partition("/")[2]: tensors[name] for name in own})
+        parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for key, tensor in tensors.items():
+            part, _, name = key.partition(".")
+            parts[part][name] = tensor
+        self.network.load_state_dict(parts["network"], strict=False)
+        self.optimizers.load_state_dict(parts["optimizers"])
+        self.average.load_state_dict(parts["average"])

@@ -8,8 +8,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from mmtkit.core.errors import InputError
-from mmtkit.models.networks import Tlm, Trainable, Transformer
+from mmtkit.core import InputError
+from mmtkit.models.networks import Trainable
 from mmtkit.models.networks.regions import RegionReader
 
 logger = logging.getLogger(__name__)
@@ -22,17 +22,20 @@ _VISUAL = "image_"  # starts the name of each module that has to do with images
 
 
 def translator_tensors(
-    origin: Tlm, network: Transformer, languages: Sequence[int], cross_attention: CrossAttention
+    encoder: Trainable,
+    network: Trainable,
+    languages: Sequence[int],
+    cross_attention: CrossAttention | None,
 ) -> dict[str, Tensor]:
     """A pre-trained encoder's tensors, under the names of both an encoder and a decoder.
 
     `languages` say which of its two is the translator's source, and which the target.
     """
     tensors = {}
-    for name, tensor in origin.state_dict().items():
+    for name, tensor in encoder.state_dict().items():
         if name.startswith("input."):
-            for side, row in zip(("source", "target"), languages, strict=True):
-                tensors[f"{side}_{name}"] = tensor[[row]] if "language" in name else tensor
+            for role, row in zip(("source", "target"), languages, strict=True):
+                tensors[f"{role}_{name}"] = tensor[[row]] if "language" in name else tensor
         elif name.startswith("encoder"):
             twin = name.replace("encoder", "decoder")
             tensors[name] = tensors[twin] = tensor
@@ -47,7 +50,7 @@ def translator_tensors(
 
 @torch.no_grad()
 def transfer_weights(
-    origin: Trainable, saved: Mapping[str, Tensor], network: Trainable, growth: Growth
+    source: Trainable, saved: Mapping[str, Tensor], network: Trainable, growth: Growth
 ) -> dict[str, list[str]]:
     """Copy each tensor by name. Gives the modules that were loaded, are new, and went unused."""
     own = network.state_dict()
@@ -67,7 +70,7 @@ def transfer_weights(
                 place[row] = tensor[list(pieces)].mean(0)
         else:
             raise InputError(
-                f"{type(origin).__name__} cannot start {type(network).__name__}, which has no "
+                f"{type(source).__name__} cannot start {type(network).__name__}, which has no "
                 f"tensor {name} of shape {tuple(tensor.shape)}."
             )
     report = {

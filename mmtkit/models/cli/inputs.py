@@ -1,0 +1,55 @@
+"""A command's input files, checked whole before any line is worked on. Each may be a pipe."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain, islice, repeat
+from typing import Any, NamedTuple
+
+from mmtkit.core.images import ImageList
+from mmtkit.core.lines import aligned_length, count_lines, display_name, read_lines, spooled
+from mmtkit.core.sequences import chunks
+from mmtkit.core.text import is_blank
+from mmtkit.models.data.images import needs_images
+from mmtkit.models.inference.base import TrainedModel, encode_lines
+
+BLOCK = 1000  # lines: enough to sort into batches of like length
+
+
+class Rows(NamedTuple):
+    total: int
+    rows: Iterable[tuple[str, str, Any]]  # source, target and image; blank where there is none
+
+    def blocks(self) -> Iterator[tuple[Any, ...]]:
+        """Each is some sources, their targets and their images."""
+        return (tuple(zip(*block, strict=True)) for block in chunks(self.rows, BLOCK))
+
+
+@contextmanager
+def checked_files(
+    model: TrainedModel, source: str | None, targets: str | None, images: str | None
+) -> Iterator[Rows]:
+    """As many rows as the source has lines or, for a captioner, the image list."""
+    if model.uses_images and images is None:
+        raise needs_images()
+    with ExitStack() as stack:
+        paths = dict.fromkeys(filter(None, [source, targets, images]))
+        files = {path: stack.enter_context(spooled(read_lines(path))) for path in paths}
+        aligned_length({display_name(path): lines for path, lines in files.items()})
+        for tokenizer, path in zip(model.tokenizers, [source, targets], strict=False):
+            if path:
+                limit, name = model.network.settings.max_tokens, display_name(path)
+                for _ in encode_lines(tokenizer, files[path], name, limit, warn=True):
+                    pass
+        first = next(iter(files))
+        total = count_lines(files[first]).total
+
+        def column(path: str | None) -> Iterator[str]:
+            return islice(chain(files[path] if path else (), repeat("")), total)
+
+        image_ids: Iterable[str] = column(None)
+        if model.uses_images and images:
+            names = ImageList(files[images], model.require_store(), display_name(images))
+            rows = enumerate(zip(column(first), column(images), strict=True), 1)
+            found = ("" if is_blank(text) else names.find(name, n) for n, (text, name) in rows)
+            image_ids = stack.enter_context(spooled(found))
+        yield Rows(total, zip(column(source), column(targets), image_ids, strict=True))

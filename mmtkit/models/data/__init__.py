@@ -1,0 +1,1 @@
+"""From corpora and pictures to the tensors that a network reads."""

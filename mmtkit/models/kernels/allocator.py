@@ -1,0 +1,18 @@
+"""Keeping freed memory for the next step."""
+
+import ctypes
+import platform
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of mallopt(3)
+
+
+def keep_freed_memory() -> None:
+    """Make training and search on a CPU faster, for up to 1 GB that the process never gives back.
+
+    glibc hands a step's tensors back to the system, which then zeroes them for the next step. This
+    cannot be undone, so only commands call it. A script of your own may too.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**30)

@@ -1,0 +1,149 @@
+"""Starting from a saved model: what a training inherits from it, and must agree with."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any, cast, get_args
+
+from mmtkit.core import FeatureStore, InputError, unknown_name
+from mmtkit.core.languages import same_language
+from mmtkit.core.settings import flatten
+from mmtkit.models.config import TextSettings
+from mmtkit.models.data.prepare import TokenizerPlan
+from mmtkit.models.data.training_set import TrainingSet
+from mmtkit.models.inference.base import TrainedModel
+from mmtkit.models.networks import Trainable, Transformer
+from mmtkit.models.networks.regions import RegionReader
+from mmtkit.models.recipe import SavedSettings, check_same, starts_translator
+from mmtkit.models.tokenizer import SubwordTokenizer, composed
+from mmtkit.models.training.tasks import Task
+from mmtkit.models.training.transfer import CrossAttention, transfer_weights, translator_tensors
+from mmtkit.tokenize import (
+    LEARNED_BPE,
+    Bpe,
+    Pipeline,
+    PipelinePlan,
+    Steps,
+    adapt_pipeline,
+    step_name,
+)
+
+logger = logging.getLogger(__name__)
+
+
+class WarmStart:
+    def __init__(
+        self,
+        model: TrainedModel,
+        task: Task,
+        cross_attention: CrossAttention | None,
+        adapt_min_count: int | None,
+    ) -> None:
+        self.model, self.task = model, task
+        self.cross_attention, self.adapt_min_count = cross_attention, adapt_min_count
+        settings = model.network.settings
+        self.saved_settings = SavedSettings(settings, model.network.sizes.joint_vocabulary)
+        self._from_encoder = starts_translator(settings, task.network_class)
+        # Where each of the task's languages stands in the model. An encoder has no direction.
+        saved, self._places = [t.lang for t in model.tokenizers], range(len(model.tokenizers))
+        if self._from_encoder and _same_languages(saved[::-1], task.languages):
+            self._places = self._places[::-1]
+        elif not _same_languages(saved, task.languages):
+            check_same("the languages", saved, list(task.languages))
+        self._tokenizers = [  # under the task's codes for their languages
+            replace(cast(SubwordTokenizer, model.tokenizers[place]), lang=lang)
+            for place, lang in zip(self._places, task.languages, strict=True)
+        ]
+
+    def check(self, settings: Mapping[str, Any], *, tokenized: bool) -> None:
+        for name, _ in flatten(settings):
+            if name.removeprefix("text.") in TextSettings.of_segmenters:
+                raise InputError(f"--init brings its own segmenters, so it takes no {name}.")
+        check_same("tokenized", self._tokenizers[0].tokenized, tokenized)
+        cls = self.task.network_class
+        if self._from_encoder and not (issubclass(cls, Transformer) and cls.reads_text):
+            raise InputError("A pre-trained model starts transformer, concat or another fusion.")
+        if self.cross_attention not in (None, *get_args(CrossAttention)):
+            raise unknown_name(
+                "cross-attention", str(self.cross_attention), get_args(CrossAttention)
+            )
+        if self.cross_attention and not self._from_encoder:
+            raise InputError("--cross-attention is for a translator that starts from pre-training.")
+
+    def check_features(self, store: FeatureStore) -> None:
+        """Of a pre-trained encoder, only concat takes the visual layers."""
+        inherits = not self._from_encoder or issubclass(self.task.network_class, RegionReader)
+        if self.model.images and inherits:
+            self.model.images.check(store)
+
+    def plans(self, rows: TrainingSet) -> list[TokenizerPlan]:
+        segmenters, new_words = [], []
+        for saved, steps in zip(self._tokenizers, self.task.steps, strict=True):
+            segmenter = saved.segmenter if steps is None else _checked_steps(saved, steps)
+            if self.adapt_min_count is not None:
+                lines = map(composed, rows.corpus.column(saved.lang))
+                segmenter = adapt_pipeline(segmenter, lines, self.adapt_min_count)
+            segmenters.append(PipelinePlan([segmenter], rows.protected))
+            # A word that is now whole needs a token even if this data lacks it: it had its pieces.
+            new_words.append(sorted(_whole_words(segmenter) - _whole_words(saved.segmenter)))
+        if self.saved_settings.joint_vocabulary:
+            new_words = [list(chain(*new_words))] * len(new_words)
+        return [
+            TokenizerPlan(saved.lang, plan, [*saved.vocabulary.tokens, *words], saved.characters)
+            for saved, plan, words in zip(self._tokenizers, segmenters, new_words, strict=True)
+        ]
+
+    def load_into(
+        self, network: Trainable, tokenizers: Sequence[SubwordTokenizer]
+    ) -> dict[str, Any]:
+        """Copy the weights, and say what was loaded and what is new."""
+        saved = self.model.network
+        tensors = saved.state_dict()
+        if self._from_encoder:
+            tensors = translator_tensors(saved, network, self._places, self.cross_attention)
+        growth: dict[tuple[int, int], dict[int, list[int]]] = {}
+        for old, new in zip(self._tokenizers, tokenizers, strict=True):
+            sizes = len(old.vocabulary), len(new.vocabulary)
+            growth.setdefault(sizes, {}).update(_old_pieces(old, new))
+        report = transfer_weights(saved, tensors, network, growth)
+        added, derived = sum(new - old for old, new in growth), sum(map(len, growth.values()))
+        logger.info(f"Tokens new: {added:,}, of which {derived:,} start from their old pieces.")
+        return report | {"new_tokens": added, "tokens_from_pieces": derived}
+
+
+def _same_languages(first: Sequence[str], second: Sequence[str]) -> bool:
+    return len(first) == len(second) and all(map(same_language, first, second))
+
+
+def _checked_steps(saved: SubwordTokenizer, steps: Steps) -> Pipeline:
+    """The saved embeddings mean nothing under other subwords; only whole words may be added."""
+    if LEARNED_BPE not in list(steps):
+        given = Pipeline(steps, saved.segmenter.protected)
+        if _unadapted(given).saved_files() == _unadapted(saved.segmenter).saved_files():
+            return given
+    raise InputError(
+        f"--init brings its own segmenters: for {saved.lang}, "
+        f"{' '.join(map(step_name, saved.segmenter.steps)) or 'none'}. Give no steps, or these "
+        "same ones, whose BPE codes may have been through `tokenize adapt`."
+    )
+
+
+def _unadapted(pipeline: Pipeline) -> Pipeline:
+    return Pipeline(Bpe(s.merges, s.version) if isinstance(s, Bpe) else s for s in pipeline.steps)
+
+
+def _whole_words(pipeline: Pipeline) -> set[str]:
+    return {word for step in pipeline.steps if isinstance(step, Bpe) for word in step.whole_words}
+
+
+def _old_pieces(old: SubwordTokenizer, new: SubwordTokenizer) -> dict[int, list[int]]:
+    """For each word that is now a token of its own, the ids of the pieces that it had."""
+    found = {}
+    for before, now in zip(old.segmenter.steps, new.segmenter.steps, strict=True):
+        for word in now.whole_words if isinstance(now, Bpe) else ():
+            pieces = [piece for piece in before.segment(word) if piece in old.vocabulary]
+            if pieces and word in new.vocabulary and word not in old.vocabulary:
+                (row,) = new.vocabulary.encode([word])
+                found[row] = old.vocabulary.encode(pieces)
+    return found

@@ -1,0 +1,1 @@
+"""Hirasawa & Komachi: pre-training, and how subwords bear on quality."""

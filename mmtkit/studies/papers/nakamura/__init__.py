@@ -1,0 +1,1 @@
+"""Nakamura & Yoshinaga: augmenting the training data with images."""

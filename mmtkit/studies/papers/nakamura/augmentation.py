@@ -1,0 +1,231 @@
+"""Nakamura & Yoshinaga's study: which synthetic pairs help a multimodal translator?"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmtkit import analysis, augment, models
+from mmtkit.core import Corpus, InputError, Translator
+from mmtkit.core.errors import blamed_on
+from mmtkit.core.languages import find_language
+from mmtkit.core.outputs import StrPath
+from mmtkit.core.text import check_token
+from mmtkit.studies.config import System
+from mmtkit.studies.evaluation import Evaluation, Run
+from mmtkit.studies.papers.nakamura.config import AugmentationConfig
+from mmtkit.studies.papers.nakamura.splits import ImageSplit
+from mmtkit.studies.results import Panel, add_report
+from mmtkit.studies.runner import Study
+from mmtkit.studies.training import Trained, Workshop
+
+BASELINE, ALL_REAL = "real", "all real"
+
+
+class Augmentation(AugmentationConfig):
+    def plan(self, out: StrPath, device: str = "auto") -> Study:
+        """Check the whole config and its inputs, and give the steps. Nothing runs yet."""
+        check_token(self.tag)
+        models.SearchSettings.parse(self.generation, "generation")
+        study = Study(out)
+        workshops = (Workshop(study, config, device) for config in self.by_source())
+        add_report([panel for workshop in workshops for panel in _Planner(workshop).panels()])
+        return study
+
+
+class ShuffledBackTranslation(augment.MultimodalBackTranslation):
+    """The control: the translator sees a wrong image, and the pair keeps its right one."""
+
+    def __init__(self, translator: Translator, *, src: str, tgt: str, seed: int) -> None:
+        super().__init__(translator, src=src, tgt=tgt)
+        self.seed = seed
+        self._wrong: dict[str, str] = {}
+
+    def settings(self) -> dict[str, int]:
+        return {"seed": self.seed}
+
+    def check(self, corpus: Corpus) -> None:
+        super().check(corpus)
+        names, rng = corpus.images or [], np.random.default_rng(self.seed)
+        self._wrong = dict(zip(names, analysis.wrong_images(names, rng), strict=True))
+
+    def complete(self, rows: Sequence[augment.Row]) -> Sequence[augment.Row]:
+        done = super().complete([row._replace(image=self._wrong[row.image]) for row in rows])
+        return [new._replace(image=row.image) for new, row in zip(done, rows, strict=True)]
+
+
+class _Planner:
+    """The steps for one source language. Their names all start with it."""
+
+    def __init__(self, workshop: Workshop) -> None:
+        config = workshop.config
+        assert isinstance(config, AugmentationConfig)
+        self.workshop, self.config, self.evaluation = workshop, config, Evaluation(workshop)
+        self.src, self.tgt, self.valid = config.src, config.tgt, config.locate(config.valid)
+        self.train = [config.locate(prefix) for prefix in config.train]
+        held_out = [config.valid, *config.tests.values(), *config.caption_valid.values()]
+        captioned = [*config.captions, *config.caption_valid]
+        if strays := [lang for lang in captioned if not find_language(lang, config.languages())]:
+            raise InputError(
+                f"There are captions in {min(strays)}, which this study does not have."
+            )
+        self.split = ImageSplit(workshop, list(map(config.locate, held_out)), config.split_seed)
+        self.total, self.sizes = len(self.split.order), config.real or [config.split]
+        if not max(self.sizes) <= config.split < self.total or max([0, *config.curve]) > self.total:
+            raise InputError(
+                f"For {self.src}, real must not pass split, which must be below the {self.total} "
+                "training images, and curve must not pass those."
+            )
+        self._all_pairs = len(Corpus.read_all(self.train))
+        self._models: dict[str, Trained] = {}
+        self._runs: dict[str, Run] = {}
+
+    def panels(self) -> list[Panel]:
+        config, panels = self.config, []
+        for size in dict.fromkeys(self.sizes):
+            systems = {BASELINE: self._forward(size)}
+            for strategy in dict.fromkeys(config.strategies):
+                for pairs in config.pairs_per_image if strategy == "pair-captions" else [1]:
+                    row = strategy + f"-{pairs}" * (pairs > 1)
+                    generate = partial(self._synthetic, size, row, strategy, pairs)
+                    systems[f"+ {row}"] = self._forward(size, row, generate)
+            if config.all_real:
+                systems[ALL_REAL] = self._forward(self.total)
+            name = f"{self.src}-{self.tgt} {size}"
+            panels.append(Panel(self.evaluation, systems, name))
+        if config.curve:
+            sizes = sorted({*config.curve, *self.sizes, *[self.total] * config.all_real})
+            by_size = dict(zip(dict.fromkeys(self.sizes), panels, strict=True))
+            for size in sizes:
+                rows = by_size[size].systems if size in by_size else {BASELINE: self._forward(size)}
+                rows = {name: runs for name, runs in rows.items() if name != ALL_REAL}
+                panels.append(
+                    Panel(self.evaluation, rows, f"{self.src}-{self.tgt}", size, tabled=False)
+                )
+        return panels
+
+    def _forward(
+        self, size: int, row: str = BASELINE, synthetic: Callable[[int], Path] | None = None
+    ) -> list[Run]:
+        names = {seed: f"{self.src}/{size}/{row}/{seed}" for seed in self.config.seeds}
+        for seed, name in names.items():
+            if name not in self._runs:
+                data = [self._real(size), *([synthetic(seed)] if synthetic else [])]
+                model = self._model(
+                    name, "translator", seed, [self.src, self.tgt], data, self.valid
+                )
+                self._runs[name] = self.evaluation.add(name, model)
+        return [self._runs[name] for name in names.values()]
+
+    def _synthetic(self, size: int, row: str, strategy: str, pairs: int, seed: int) -> Path:
+        make, generators, languages = self._strategy(size, strategy, pairs, seed)
+        spare = slice(self.config.split, None)
+        if strategy == "pair-captions":
+            data = self.split.add(
+                f"data/{self.src}/spare-captions", self._both_captions(), languages, spare
+            )
+        else:  # without the real sources, which no strategy may see
+            data = self.split.add(f"data/{self.src}/spare", self.train, [self.tgt], spare)
+        search = {"seed": seed} | self.config.generation
+        code = [augment, *(item for model in generators for item in model.code)]
+        if strategy == "shuffled-back-translate":
+            code.append(analysis.wrong_images)
+
+        def run(folder: Path) -> None:
+            loaded = (model.load(**search) for model in generators)
+            made = make(*loaded, src=self.src, tgt=self.tgt)
+            made(Corpus.read(data, languages), folder / "corpus", tag=self.config.tag)
+
+        step = self.workshop.study.add(
+            f"generate/{self.src}/{size}/{row}/{seed}",
+            run,
+            inputs=[data, *(item for model in generators for item in model.inputs)],
+            settings=[self.config.tag, [model.search | search for model in generators]],
+            code=code,
+            resumes=True,
+        )
+        return step.folder / "corpus"
+
+    def _strategy(
+        self, size: int, name: str, pairs: int, seed: int
+    ) -> tuple[Callable[..., augment.Strategy], list[Trained], list[str]]:
+        """Its class, its models, and the languages that it reads."""
+        src, tgt = self.src, self.tgt
+        if name == "pair-captions":
+            return partial(augment.PairCaptions, pairs_per_image=pairs, seed=seed), [], [src, tgt]
+        if name == "dual-caption":
+            return augment.DualCaptioning, [self._captioner(lang, seed) for lang in (src, tgt)], []
+        real = [self._real(size)]
+        if name == "joint-caption":
+            label = f"{src}/{size}/joint-captioner/{seed}"
+            joint = self._model(label, "captioner", seed, [tgt, src], real, self.valid)
+            return augment.JointCaptioning, [joint], []
+        role = "text_translator" if name == "back-translate" else "translator"
+        label = f"{src}/{size}/backward-{role.replace('_', '-')}/{seed}"
+        backward = self._model(label, role, seed, [tgt, src], real, self.valid)
+        if name == "caption-back-translate":
+            return augment.CaptionBackTranslation, [self._captioner(tgt, seed), backward], []
+        if (backward.store is None) != (name == "back-translate"):
+            raise InputError(
+                f"For {name}, {role} must read {'no ' * (role != 'translator')}images."
+            )
+        classes: dict[str, Any] = {
+            "back-translate": augment.BackTranslation,
+            "multimodal-back-translate": augment.MultimodalBackTranslation,
+            "shuffled-back-translate": partial(ShuffledBackTranslation, seed=seed),
+        }
+        return classes[name], [backward], [tgt]
+
+    def _real(self, size: int) -> Path:
+        name = f"data/{self.src}/real-{size}"
+        return self.split.add(name, self.train, [self.src, self.tgt], slice(size))
+
+    def _captioner(self, lang: str, seed: int) -> Trained:
+        """Trained on all the captions of the `split` images, however few the translators get."""
+        config = self.config
+        prefixes = [config.locate(config.captions[lang])] if lang in config.captions else self.train
+        data = self.split.add(
+            f"data/{self.src}/captions-{lang}", prefixes, [lang], slice(config.split)
+        )
+        valid = self.valid
+        if lang in config.caption_valid:  # its captions of the validation images
+            shown = self.split.ids_of(self.valid)
+            prefix = config.locate(config.caption_valid[lang])
+            valid = self.split.add(
+                f"data/{self.src}/valid-captions-{lang}", [prefix], [lang], shown
+            )
+        return self._model(
+            f"{self.src}/captioner-{lang}/{seed}", "captioner", seed, [lang], [data], valid
+        )
+
+    def _both_captions(self) -> list[Path]:
+        prefixes = {self.config.captions.get(lang) for lang in (self.src, self.tgt)}
+        if len(prefixes) > 1 or (prefix := prefixes.pop()) is None:
+            raise InputError(
+                f"pair-captions needs captions.{self.src} and captions.{self.tgt} to be one corpus."
+            )
+        return [self.config.locate(prefix)]
+
+    def _model(
+        self, name: str, role: str, seed: int, languages: list[str], train: list[Path], valid: Path
+    ) -> Trained:
+        if name not in self._models:
+            # One recipe for all translators, so that only their data differs.
+            pairs = self.split.rows[train[0]] if role == "captioner" else self._all_pairs
+            system: System = getattr(self.config, role)
+            with blamed_on(role):
+                if system.train:
+                    raise InputError("This study chooses each model's data, so it takes no train.")
+                self._models[name] = self.workshop.add_training(
+                    f"train/{name}",
+                    system,
+                    seed,
+                    languages,
+                    train,
+                    valid,
+                    kind="captioner" if role == "captioner" else "translator",
+                    pairs=pairs,
+                )
+        return self._models[name]
