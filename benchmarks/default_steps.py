@@ -1,4 +1,4 @@
-"""The default, lossless steps against Moses and MeCab, with two seeds each.
+"""The default, lossless steps against Moses and MeCab, with several seeds each.
 
 python benchmarks/default_steps.py ../shared/data runs/default-steps
 """
@@ -10,7 +10,7 @@ import numpy as np
 
 from mmtkit import Corpus, analysis, models
 
-SEEDS = (1, 2)
+SEEDS = {"de": (1, 2), "ja": (1, 2, 3, 4, 5)}  # the smaller task varies more
 HELD_OUT = 200
 
 
@@ -28,7 +28,7 @@ def main(data: Path, out: Path) -> None:
     for lang, (train, valid, scored) in tasks(data).items():
         outputs: dict[str, list[list[str]]] = {"moses": [], "lossless": []}
         for steps, runs in outputs.items():
-            for seed in SEEDS:
+            for seed in SEEDS[lang]:
                 model = models.train(
                     train,
                     valid,

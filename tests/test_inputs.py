@@ -379,6 +379,20 @@ def test_ten_times_the_lines_take_at_most_ten_times_the_work(text, arguments):
     assert calls() < 11 * few
 
 
+def test_a_model_reads_only_a_block_of_lines_and_a_batch_of_images(scene_model, scenes, tmp_path):
+    def peak(copies):
+        source, images = (
+            write(tmp_path / name, lines * copies)
+            for name, lines in [("ja", scenes.test["ja"]), ("images", scenes.test.images)]
+        )
+        flags = ["-i", source, "--targets", source, "--images", images, "-o", tmp_path / "out"]
+        flags += ["--features", scenes.store.folder, "--force"]
+        return peak_bytes(lambda: run("models", "score", scene_model("gated"), *flags))
+
+    peak(1)  # imports
+    assert peak(250) < 1.5 * peak(50)
+
+
 def test_memory_follows_the_batch_and_not_the_store(tmp_path, monkeypatch):
     monkeypatch.setattr(features.writer, "SHARD_BYTES", 2**20)
     array, names = np.ones((400, 49, 512), np.float16), list(map(str, range(400)))

@@ -8,15 +8,15 @@ from typing import Literal
 
 import numpy as np
 
-from mmtkit.analysis.files import file_ending, read_score_files
+from mmtkit.analysis.files import read_score_files
 from mmtkit.analysis.given_scores import measure_files
-from mmtkit.core.arguments import as_path
+from mmtkit.core.arguments import as_path, check_language, check_type
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.lines import display_name, read_aligned
 from mmtkit.core.outputs import StrPath
-from mmtkit.core.prefixes import corpus_files
+from mmtkit.core.prefixes import corpus_files, file_ending
 from mmtkit.core.protocols import Scorer
-from mmtkit.core.score_arguments import as_numbers, check_language, check_type
+from mmtkit.core.score_arguments import as_numbers
 from mmtkit.core.score_files import ScoreFile
 from mmtkit.core.sequences import check_lists
 from mmtkit.core.text import is_blank

@@ -9,10 +9,8 @@ from typing import NamedTuple
 from mmtkit.analysis.markup import Key, Role, is_markup, parse_segments
 from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError
-from mmtkit.core.languages import find_language
 from mmtkit.core.lines import display_name, read_aligned, read_lines
 from mmtkit.core.outputs import StrPath
-from mmtkit.core.prefixes import corpus_files, languages_of
 from mmtkit.core.score_checks import check_sentences, table_error
 from mmtkit.core.score_files import ScoreFile
 
@@ -107,10 +105,3 @@ def read_score_files(*paths: StrPath) -> list[ScoreFile]:
     for path in paths:
         as_path("each of paths", path)
     return list(map(ScoreFile.parse, read_aligned(paths), paths))
-
-
-def file_ending(prefix: StrPath, lang: str) -> str:
-    """The code under which the files at `prefix` have a language: `de` for `deu`."""
-    if corpus_files(prefix, [lang]):
-        return lang
-    return find_language(lang, languages_of(prefix)) or lang

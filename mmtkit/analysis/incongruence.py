@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from mmtkit.core.arguments import as_count, check_type
 from mmtkit.core.bleu import Bleu
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
@@ -13,7 +14,7 @@ from mmtkit.core.images import image_id
 from mmtkit.core.languages import find_language
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import Inspector, Metric, Score, Scorer, Translator
-from mmtkit.core.score_arguments import as_column, as_count, as_numbers, as_text, check_type
+from mmtkit.core.score_arguments import as_column, as_numbers, as_text
 from mmtkit.core.sequences import as_strings, check_lists
 from mmtkit.core.text import is_blank
 

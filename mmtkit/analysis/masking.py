@@ -7,20 +7,14 @@ from pathlib import Path
 
 import regex
 
-from mmtkit.core.arguments import as_path
+from mmtkit.core.arguments import as_count, as_path, check_language, check_type
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.languages import base_language, find_language
 from mmtkit.core.lines import read_lines
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.protocols import Segmenter
-from mmtkit.core.score_arguments import (
-    as_count,
-    as_test_set,
-    as_text,
-    check_language,
-    check_type,
-)
+from mmtkit.core.score_arguments import as_test_set, as_text
 from mmtkit.core.score_checks import check_texts
 from mmtkit.core.sequences import as_strings, check_lists
 from mmtkit.core.text import compose, words

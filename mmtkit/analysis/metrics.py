@@ -9,11 +9,12 @@ from typing import Literal, get_args
 from mmtkit.analysis.chrf import Chrf
 from mmtkit.analysis.comet import DEFAULT_MODEL, Comet
 from mmtkit.analysis.ter import Ter
+from mmtkit.core.arguments import check_language, check_type
 from mmtkit.core.bleu import Bleu
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.measurement import Measurement, MeasuringMetric
 from mmtkit.core.protocols import Metric, Segmenter
-from mmtkit.core.score_arguments import as_test_set, check_language, check_type
+from mmtkit.core.score_arguments import as_test_set
 from mmtkit.core.score_checks import check_texts
 
 MetricName = Literal["bleu", "chrf", "ter", "comet"]

@@ -8,10 +8,10 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from mmtkit.core.arguments import as_count, check_type
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.measurement import Measurement
 from mmtkit.core.progress import progress_bar
-from mmtkit.core.score_arguments import as_count, check_type
 from mmtkit.core.sequences import as_list
 
 Test = Literal["randomization", "bootstrap"]

@@ -23,8 +23,9 @@ from mmtkit.analysis.segmented_words import (
     unmarked,
     with_joiners,
 )
+from mmtkit.core.arguments import as_count, check_type
 from mmtkit.core.errors import InputError
-from mmtkit.core.score_arguments import as_count, as_numbers, as_text, check_type
+from mmtkit.core.score_arguments import as_numbers, as_text
 from mmtkit.core.sequences import as_strings, check_lists
 from mmtkit.core.text import compose, words
 

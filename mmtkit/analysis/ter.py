@@ -6,10 +6,11 @@ from itertools import chain
 import regex
 from sacrebleu.metrics import TER
 
+from mmtkit.core.arguments import check_language
 from mmtkit.core.errors import InputError
 from mmtkit.core.languages import base_language
 from mmtkit.core.sacre import SacreMetric, signature_of
-from mmtkit.core.score_arguments import References, check_language
+from mmtkit.core.score_arguments import References
 from mmtkit.core.scripts import UNSPACED, Script, main_script
 
 MAX_TER_WORDS = 300  # its search for shifts takes seconds on such a line

@@ -3,7 +3,7 @@
 from numbers import Integral, Real
 from typing import Any
 
-from mmtkit.core import score_arguments
+from mmtkit.core import arguments as core_arguments
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.protocols import Captioner, Scorer, Translator
 
@@ -22,4 +22,4 @@ def check_type(kind: Any, *, optional: bool = False, **arguments: Any) -> None:
     """Each of the `arguments` must be of this `kind` or, if they are `optional`, None."""
     for name, value in arguments.items():
         if value is not None or not optional:
-            score_arguments.check_type(name, value, kind, _WANTED[kind])
+            core_arguments.check_type(name, value, kind, _WANTED[kind])

@@ -1,7 +1,8 @@
-"""Python arguments that are paths, or that hold images."""
+"""Refusing a Python argument of the wrong type, by its name."""
 
 import os
 from collections.abc import Container
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,24 @@ from mmtkit.core.sequences import as_strings
 from mmtkit.core.stores import open_features
 
 
+def check_type(name: str, value: object, kind: Any, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be {wanted}, and not this {type(value).__name__}.")
+
+
+def check_language(name: str, value: object) -> None:
+    check_type(name, value, str, "a language code")
+
+
+def as_count(name: str, value: Any, least: int = 0) -> int:
+    check_type(name, value, Integral, "a whole number")
+    if value < least:
+        raise InputError(f"{name} must be at least {least}, and is {value}.")
+    return int(value)
+
+
 def as_path(name: str, path: StrPath) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"{name} must be a path, and not this {type(path).__name__}.")
+    check_type(name, path, str | os.PathLike, "a path")
     return Path(path)
 
 

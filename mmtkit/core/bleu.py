@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from sacrebleu.metrics import BLEU
 
+from mmtkit.core.arguments import check_language
 from mmtkit.core.errors import MmtkitError
 from mmtkit.core.languages import base_language
 from mmtkit.core.sacre import SacreMetric, bag, signature_of
-from mmtkit.core.score_arguments import References, check_language
+from mmtkit.core.score_arguments import References
 from mmtkit.core.score_checks import has_split_punctuation
 from mmtkit.core.scripts import main_script
 

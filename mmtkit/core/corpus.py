@@ -22,6 +22,7 @@ from mmtkit.core.prefixes import (
     check_neighbours,
     column_paths,
     corpus_files,
+    file_ending,
     noted,
     replace_files,
 )
@@ -81,12 +82,18 @@ class Corpus:
 
     @classmethod
     def read(cls, prefix: StrPath, languages: Sequence[str] = ()) -> Corpus:
-        """Open `PREFIX.LANG` for each language, and `PREFIX.images` where it exists."""
+        """Open `PREFIX.LANG` for each language, and `PREFIX.images` where it exists.
+
+        A file may have another code of its language: `train.de` serves for `deu`.
+        """
         as_path("prefix", prefix)
         languages = as_strings("languages", languages)
         files = {}
+        endings = {lang: file_ending(prefix, lang) for lang in languages}
+        if len(set(endings.values())) < len(endings):  # one file cannot serve for two
+            endings = {}
         for column in [*languages, IMAGES]:
-            if found := corpus_files(prefix, [column]):
+            if found := corpus_files(prefix, [endings.get(column, column)]):
                 files[column] = _File(found[0].absolute())
             elif column != IMAGES or not languages:
                 raise InputError(

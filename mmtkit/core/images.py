@@ -77,10 +77,12 @@ def no_such_image(name: str, known: Container[str], remedy: str) -> str:
     id_, missing = image_id(name), f"no image {name.strip()!r} in {known}."
     for cut in folder_cuts(id_)[1:]:
         if id_[cut:] in known:
-            folder = id_[:cut]
+            folder, doubt = id_[:cut], f"{missing} Its {id_[cut:]!r} may be another picture."
+            if getattr(known, "image_folders", None):  # so it was made from another folder
+                return f"{doubt} {remedy}"
             return (
-                f"{missing} Its {id_[cut:]!r} may be another picture. If {folder} is the folder "
-                "that it was made from, take that off the names or, for a store, record it: "
+                f"{doubt} If {folder} is the folder that it was made from, take that off the "
+                "names or, for a store, record it: "
                 f"mmtkit features add-folder STORE {shlex.quote(folder)}"
             )
     return f"{missing} {remedy}"

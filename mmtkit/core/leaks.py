@@ -39,7 +39,8 @@ def without_held_out(corpus: Corpus, held_out: Corpus, languages: Sequence[str])
         raise InputError(
             f"{len(leaked):,} of the {total:,} rows of {held_out.name} are also in the training "
             f"data {corpus.name}, the first being row {min(leaked) + 1}. A score on them would "
-            "mislead. Hold out rows that the training data lacks."
+            "mislead. Hold out rows that the training data lacks. If the same text goes with other "
+            "pictures, give both corpora their image lists."
         )
     logger.warning(
         f"Dropped {(~keep).sum():,} of the training rows, because {held_out.name} has them too."

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mmtkit.core.errors import InputError
+from mmtkit.core.languages import find_language
 from mmtkit.core.lines import encode_line, read_lines
 from mmtkit.core.manifests import read_json, to_json
 from mmtkit.core.outputs import StrPath, atomic_path, remove_partials
@@ -48,6 +49,13 @@ def languages_of(prefix: StrPath) -> list[str]:
     pattern = re.compile(re.escape(stem.name[:-2]) + _LANGUAGE)
     matches = (pattern.fullmatch(path.name) for path in stem.parent.glob("*.*"))
     return sorted({match[1] for match in matches if match} - set(_NOT_LANGUAGES.split()))
+
+
+def file_ending(prefix: StrPath, lang: str) -> str:
+    """The code under which the files at `prefix` have a language: `de` for `deu`."""
+    if corpus_files(prefix, [lang]):
+        return lang
+    return find_language(lang, languages_of(prefix)) or lang
 
 
 def noted(prefix: StrPath, key: str) -> list[str]:

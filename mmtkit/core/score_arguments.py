@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence, Set
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, TypeVar
 from unicodedata import normalize
 
@@ -12,22 +12,6 @@ from mmtkit.core.sequences import as_list, as_strings, check_lists
 T = TypeVar("T")
 
 References = Sequence[Sequence[str | None]]  # by set; None where a set has none for a sentence
-
-
-def check_type(name: str, value: object, kind: Any, wanted: str) -> None:
-    if not isinstance(value, kind):
-        raise InputError(f"{name} must be {wanted}, and not this {type(value).__name__}.")
-
-
-def check_language(name: str, value: object) -> None:
-    check_type(name, value, str, "a language code")
-
-
-def as_count(name: str, value: Any, least: int = 0) -> int:
-    check_type(name, value, Integral, "a whole number")
-    if value < least:
-        raise InputError(f"{name} must be at least {least}, and is {value}.")
-    return int(value)
 
 
 def as_column(name: str, items: Iterable[T]) -> list[T]:

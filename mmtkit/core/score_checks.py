@@ -16,6 +16,11 @@ _SUBWORD_MARKS = {
     "￭": (re.compile("￭"), "joiners"),
 }
 _SEGMENT_TAG = re.compile(r"<seg\s+id\b|</seg>", re.IGNORECASE)
+_WRAPPERS = {
+    "markup": re.compile(r"<(\w+)\b[^>]*>.*</\1>$"),
+    "JSON": re.compile(r'\{\s*".*\},?$'),
+    "the name of a picture": re.compile(r"\S+\.(?:jpe?g|png)(?:#\d+)?\s", re.IGNORECASE),
+}
 _COLUMN_SEPARATORS = {"\t": "tabs", " ||| ": "|||"}
 
 
@@ -92,6 +97,12 @@ def check_sentences(name: str, lines: Sequence[str]) -> None:
     for separator, called in _COLUMN_SEPARATORS.items():
         if sum(separator in line for line in filled) > max(1, len(filled) / 2):
             raise table_error(name, called)
+    for wrapper, pattern in _WRAPPERS.items():
+        if sum(bool(pattern.match(line)) for line in filled) > max(1, len(filled) / 2):
+            raise InputError(
+                f"The lines of {name} hold {wrapper}, which would count as correct words. "
+                "Give the sentences alone, one a line."
+            )
 
 
 def table_error(name: str, separator: str) -> InputError:

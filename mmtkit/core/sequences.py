@@ -12,22 +12,30 @@ T = TypeVar("T")
 
 def as_list(name: str, items: Iterable[T]) -> list[T]:
     """The argument `name` as a list. It may be a tuple, a NumPy array or a pandas column."""
+    _check_flat(name, items)
+    return list(items)
+
+
+def _check_flat(name: str, items: object) -> None:
     if isinstance(items, str):
         raise InputError(f"{name} must be a list of strings, not one string.")
     nested = isinstance(items, Mapping) or getattr(items, "ndim", 1) != 1
     if nested or not isinstance(items, Iterable):
         raise InputError(f"{name} must be a flat list, and not this {type(items).__name__}.")
-    return list(items)
 
 
 def as_strings(name: str, items: Iterable[Any]) -> list[str]:
     """Like `as_list`, for text or names. A path among them stands for its string."""
-    strings = []
-    for index, item in enumerate(as_list(name, items)):
+    return list(stream_strings(name, items))
+
+
+def stream_strings(name: str, items: Iterable[Any]) -> Iterator[str]:
+    """Like `as_strings`, for more lines than memory holds."""
+    _check_flat(name, items)
+    for index, item in enumerate(items):
         if not isinstance(item, str | os.PathLike):
             raise InputError(f"{name}[{index}] must be a string, and is {item!r:.60}.")
-        strings.append(str(os.fspath(item)))
-    return strings
+        yield str(os.fspath(item))
 
 
 def check_lists(**lists: Sized | None) -> None:

@@ -22,7 +22,7 @@ def find_architecture(
     else:
         found = import_saved_class(arch, user_modules)
     if not (isinstance(found, type) and issubclass(found, Network | Tlm)):
-        raise InputError(f"{arch} is not a subclass of mmtkit.models.networks.Network.")
+        raise InputError(f"arch must be a name or a subclass of networks.Network, and not {arch}.")
     return found
 
 

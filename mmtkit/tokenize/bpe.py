@@ -16,6 +16,7 @@ from mmtkit.core.lines import read_lines, write_lines
 from mmtkit.core.manifests import digest
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.progress import progress_bar
+from mmtkit.core.sequences import stream_strings
 from mmtkit.core.text import words
 
 JOINER = "@@"
@@ -73,7 +74,7 @@ class Bpe:
     @classmethod
     def learn(cls, lines: Iterable[str], merges: int) -> Bpe:
         """Learn up to `merges` merges from lines of words; fewer if no pair is left twice."""
-        counts = Counter(word for line in lines for word in words(line))
+        counts = Counter(word for line in stream_strings("lines", lines) for word in words(line))
         if all(len(word) == 1 for word in counts):  # no pair at all: subword-nmt would raise
             return cls()
         codes = io.StringIO()
@@ -90,7 +91,7 @@ class Bpe:
         """
         if min_count < 1:
             raise InputError(f"The least count must be at least 1, not {min_count}.")
-        counts = Counter(word for line in lines for word in words(line))
+        counts = Counter(word for line in stream_strings("lines", lines) for word in words(line))
         frequent = (word for word, count in counts.items() if count >= min_count)
         split = (word for word in frequent if len(self._bpe.segment_tokens([word])) > 1)
         return Bpe(self.merges, self.version, self.whole_words.union(split))

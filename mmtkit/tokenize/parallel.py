@@ -11,7 +11,7 @@ from itertools import islice
 import loky
 
 from mmtkit.core.protocols import Segmenter
-from mmtkit.core.sequences import chunks
+from mmtkit.core.sequences import chunks, stream_strings
 
 LINES_BEFORE_WORKERS = 10_000  # a shorter input is done before workers could start
 LINES_PER_TASK = 1_000
@@ -35,7 +35,7 @@ def map_lines(
 ) -> Iterator[str]:
     """Like `map`, over `workers` processes once the input proves to be long."""
     workers = workers or min(loky.cpu_count(), MAX_DEFAULT_WORKERS)
-    lines = iter(lines)
+    lines = stream_strings("lines", lines)
     yield from map(function, islice(lines, LINES_BEFORE_WORKERS if workers > 1 else None))
     tasks = chunks(lines, LINES_PER_TASK)
     if not (first_tasks := list(islice(tasks, 2 * workers))):

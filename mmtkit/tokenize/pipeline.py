@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 
+from mmtkit.core.arguments import check_type
 from mmtkit.core.errors import blamed_on
 from mmtkit.core.manifests import digest, read_manifest, write_json
 from mmtkit.core.outputs import StrPath, already_exists, atomic_path
@@ -52,6 +53,7 @@ class Pipeline:
         self._protected_pattern = re.compile(f"({'|'.join(patterns)})")
 
     def segment(self, text: str) -> list[str]:
+        check_type("text", text, str, "one string")
         parts = self._protected_pattern.split(text) if self.protected else [text]
         spans, kept = parts[::2], parts[1::2]  # re.split puts each protected token between two
         tokens: list[str] = []

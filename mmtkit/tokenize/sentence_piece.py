@@ -14,6 +14,7 @@ from mmtkit.core.errors import InputError
 from mmtkit.core.lines import MAX_LINE_BYTES, spooled
 from mmtkit.core.outputs import StrPath, write_bytes
 from mmtkit.core.progress import progress_bar
+from mmtkit.core.sequences import stream_strings
 from mmtkit.core.text import words
 
 
@@ -48,7 +49,8 @@ class SentencePiece:
         """Learn a unigram model of up to `size` pieces that keeps every character as it is."""
         model = io.BytesIO()
         # Spooled first, because the trainer would swallow an error in reading the lines.
-        with spooled(" ".join(words(line)) for line in lines) as text, progress_bar("Learning"):
+        spaced = (" ".join(words(line)) for line in stream_strings("lines", lines))
+        with spooled(spaced) as text, progress_bar("Learning"):
             try:
                 sentencepiece.SentencePieceTrainer.train(
                     sentence_iterator=iter(text),

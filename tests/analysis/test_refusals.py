@@ -125,3 +125,17 @@ def test_a_weak_model_that_glues_or_scatters_words_is_scored(data, name):
         glue, end = rng.choice(["", " "]), rng.choice([".", " ."])
         outputs = [glue.join(rng.choices(favourites, k=12)) + end for _ in references]
         check_texts(outputs, [references])
+
+
+@pytest.mark.parametrize(
+    ("form", "cause"),
+    [
+        ('<s id="{}">{}</s>', "markup"),
+        ('{{"id": {}, "de": "{}"}}', "JSON"),
+        ("{}.jpg {}", "picture"),
+    ],
+)
+def test_sentences_in_any_other_wrapping_are_refused(form, cause):
+    wrapped = [form.format(number, line) for number, line in enumerate(RAW)]
+    with pytest.raises(InputError, match=cause):
+        analysis.Bleu("en").corpus(wrapped, wrapped)

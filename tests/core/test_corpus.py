@@ -92,3 +92,11 @@ def test_two_lists_share_an_image_only_where_their_folders_can_agree(mine, their
     first, second = (Corpus.from_columns({}, names) for names in (mine, theirs))
     assert first.shares_images(second).tolist() == shared
     assert second.shares_images(first).any() == any(shared)
+
+
+def test_a_file_serves_for_any_code_of_its_language(tmp_path):
+    Corpus.from_columns({"en": ["dog"], "kor_Hang": ["개"]}).write(tmp_path / "a")
+    corpus = Corpus.read(tmp_path / "a", ["eng", "ko"])
+    assert (corpus["eng"], corpus["ko"]) == (["dog"], ["개"])
+    with pytest.raises(InputError, match=r"no file .*a\.en_US"):
+        Corpus.read(tmp_path / "a", ["en_US", "en_GB"])

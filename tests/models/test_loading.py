@@ -45,6 +45,14 @@ def test_shortened_codes_are_refused_by_their_file(folder):
     assert "source.segmenter/2.bpe" in refusal("models", "translate", folder, stdin="")
 
 
+def test_so_are_those_of_a_fine_tuned_model(folder):
+    edit(folder / "training.json", lambda r: r | {"summary": r["summary"] | {"init": {}}})
+    models.load(folder)
+    for codes in folder.glob("*.segmenter/2.bpe"):
+        codes.write_text("\n".join(codes.read_text("utf-8").splitlines()[:3]), "utf-8")
+    assert "source.segmenter/2.bpe" in refusal("models", "translate", folder, stdin="")
+
+
 def test_one_sides_shortened_codes_are_refused_too(folder):
     codes = folder / "source.segmenter/2.bpe"
     codes.write_text("\n".join(codes.read_text("utf-8").splitlines()[:-1]), "utf-8")
@@ -170,6 +178,27 @@ def test_a_wrong_type_is_refused_by_its_argument(scene_model, scenes, tmp_path):
         models.load(scene_model("transformer")).translate(["丸", None])
     with pytest.raises(InputError, match=r"^valid must be a Corpus"):
         models.train(scenes.train, "data/val", src="ja", tgt="en", out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"out": None}, {"seed": "1"}, {"settings": ["dim=8"]}, {"src": None}, {"arch": 3}]
+)
+def test_a_wrong_type_is_refused_before_training(scenes, tmp_path, wrong):
+    options = {"src": "ja", "tgt": "en", "out": tmp_path} | wrong
+    with pytest.raises(InputError, match=r"^(out|seed|settings|Each language|arch) must be"):
+        models.train(scenes.test, scenes.val, **options)
+
+
+def test_a_wrong_type_is_refused_by_the_other_calls(scene_model):
+    folder = scene_model("transformer")
+    for name, call in [
+        ("folder", lambda: models.load(None)),
+        ("folder", lambda: models.read_summary(3)),
+        ("batch_size", lambda: models.load(folder, batch_size="3")),
+        ("n", lambda: models.load(folder).nbest(["丸"], n=0)),
+    ]:
+        with pytest.raises(InputError, match=f"^{name} must be"):
+            call()
 
 
 def test_an_apple_gpu_is_taken_where_there_is_one(scene_model):

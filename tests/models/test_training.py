@@ -265,6 +265,15 @@ def test_frozen_weights_are_not_copied_averaged_or_checkpointed(train, tmp_path,
     assert weights(tmp_path / "model") == weights(tmp_path / "unbroken")
 
 
+def test_an_output_that_cannot_be_written_is_found_before_the_first_step(
+    train, tmp_path, monkeypatch
+):
+    (tmp_path / "file").write_text("")
+    monkeypatch.setattr(Trainer, "run", None)
+    with pytest.raises(NotADirectoryError):
+        train("file/model")
+
+
 def test_tensorboard_gets_the_logs_figures(train, tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 

@@ -73,3 +73,18 @@ def test_several_processes_keep_the_order(monkeypatch):
     pipeline = Pipeline(["mecab", Bpe.learn(TEXT, 20), PIECES])
     lines = [f"犬が{number}匹" if number % 9 else "" for number in range(200)]
     assert list(segment_lines(pipeline, lines, 2)) == list(segment_lines(pipeline, lines, 1))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: Pipeline(["lower"]).segment(["A b"]),
+        lambda: list(segment_lines(Pipeline(), "A dog", 1)),
+        lambda: Bpe.learn("one string", 10),
+        lambda: Bpe.learn(["a", float("nan")], 10),
+        lambda: SentencePiece.learn("one string", 10),
+    ],
+)
+def test_a_wrong_type_is_refused_by_its_argument(call):
+    with pytest.raises(InputError, match=r"^(text|lines)\S* must be"):
+        call()

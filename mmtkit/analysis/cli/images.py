@@ -13,7 +13,7 @@ import numpy as np
 from mmtkit import analysis
 from mmtkit.analysis.cli.options import load_model, refuse_unused, show
 from mmtkit.analysis.contrastive import Better
-from mmtkit.analysis.files import file_ending, read_score_files
+from mmtkit.analysis.files import read_score_files
 from mmtkit.analysis.given_scores import measure_files
 from mmtkit.analysis.incongruence import DEFAULT_SHUFFLES
 from mmtkit.analysis.reporting.findings import image_use_table
@@ -29,6 +29,7 @@ from mmtkit.core.commands import (
 )
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.lines import read_lines, write_lines
+from mmtkit.core.prefixes import file_ending
 from mmtkit.core.sequences import chunks
 
 if TYPE_CHECKING:
@@ -39,13 +40,13 @@ def _read_checked(model: "Model", prefixes: Sequence[str], languages: Sequence[s
     """The corpora as one, with their image names made ids, and their faults named by line."""
     parts = []
     for prefix in prefixes:
-        endings = {lang: file_ending(prefix, lang) for lang in languages}
-        corpus = Corpus.read(prefix, list(endings.values()))
-        texts = {lang: corpus[ending] for lang, ending in endings.items()}
+        corpus = Corpus.read(prefix, languages)
+        texts = {lang: corpus[lang] for lang in languages}
         for lang, lines in texts.items():
-            model.check_lengths(lines, f"{corpus.name}.{endings[lang]}", target=lang != model.src)
+            name = f"{corpus.name}.{file_ending(prefix, lang)}"
+            model.check_lengths(lines, name, target=lang != model.src)
         if model.uses_images:
-            needed = corpus.filled_rows([endings[model.src]])
+            needed = corpus.filled_rows([model.src])
             images = list(corpus.image_ids(model.require_store(), needed))
         else:
             images = corpus[IMAGES]

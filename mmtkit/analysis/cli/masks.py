@@ -9,7 +9,6 @@ import click
 
 from mmtkit import analysis
 from mmtkit.analysis.cli.options import show
-from mmtkit.analysis.files import file_ending
 from mmtkit.analysis.masking import HIDDEN
 from mmtkit.core.commands import (
     data_option,
@@ -21,6 +20,7 @@ from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.languages import base_language
 from mmtkit.core.lines import aligned_length, read_lines
+from mmtkit.core.prefixes import file_ending
 from mmtkit.core.scripts import main_script
 from mmtkit.core.text import is_blank, words
 from mmtkit.tokenize import MeCab

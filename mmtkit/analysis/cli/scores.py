@@ -1,5 +1,6 @@
 """`mmtkit analysis score` and `compare`."""
 
+import logging
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -25,6 +26,8 @@ from mmtkit.core.commands import check_text_output, force_option, json_option, o
 from mmtkit.core.lines import write_lines
 from mmtkit.core.manifests import to_json
 from mmtkit.core.score_files import write_scores
+
+logger = logging.getLogger(__name__)
 
 
 @click.command()
@@ -114,6 +117,11 @@ def compare(
         metric = given_metric(metrics)
         runs = Runs.read({}, others=chain(*systems.values()))
         measured = [runs.given_scores(systems, metric)]
+        if next(iter(measured[0].values()))[0].score.name == "score":
+            logger.warning(
+                "These files do not say what they hold, so they are taken to be of one metric, "
+                "whose higher scores are better. Write them with -o FILE, or name it with --metric."
+            )
     else:
         scoring = make_scoring(metrics, references, **options)
         runs = Runs.read(systems, references, source)

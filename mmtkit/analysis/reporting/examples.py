@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from mmtkit.core.arguments import check_type
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import Thumbnail
 from mmtkit.core.protocols import Inspection
-from mmtkit.core.score_arguments import as_column, as_numbers, as_text, check_type
+from mmtkit.core.score_arguments import as_column, as_numbers, as_text
 from mmtkit.core.sequences import check_lists
 
 ATTENTION_LEVELS = 99  # whole numbers keep the page small

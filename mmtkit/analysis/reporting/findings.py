@@ -8,8 +8,8 @@ from mmtkit.analysis.incongruence import ImageUse
 from mmtkit.analysis.reporting.tables import Number, Table
 from mmtkit.analysis.significance import SIGNIFICANCE_LEVEL, Comparison, SystemResult
 from mmtkit.analysis.subwords import SubwordStudy
+from mmtkit.core.arguments import as_count, check_type
 from mmtkit.core.errors import InputError
-from mmtkit.core.score_arguments import as_count, check_type
 
 MISSING = "missing"
 

@@ -16,11 +16,10 @@ from mmtkit.analysis.reporting.logs import Log
 from mmtkit.analysis.reporting.tables import FORMATS, Table
 from mmtkit.analysis.significance import Comparison
 from mmtkit.analysis.subwords import SubwordStudy
-from mmtkit.core.arguments import as_path
+from mmtkit.core.arguments import as_count, as_path, check_language, check_type
 from mmtkit.core.languages import base_language
 from mmtkit.core.manifests import package_versions
 from mmtkit.core.outputs import StrPath, check_output, write_bytes
-from mmtkit.core.score_arguments import as_count, check_language, check_type
 from mmtkit.core.sequences import as_list
 
 MAX_EXAMPLES = 1000

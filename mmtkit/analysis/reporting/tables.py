@@ -10,10 +10,9 @@ from pathlib import Path
 import numpy as np
 from rich.cells import cell_len
 
-from mmtkit.core.arguments import as_path
+from mmtkit.core.arguments import as_path, check_type
 from mmtkit.core.errors import InputError
 from mmtkit.core.outputs import StrPath, write_bytes
-from mmtkit.core.score_arguments import check_type
 from mmtkit.core.sequences import as_list, check_lists
 from mmtkit.core.text import words
 

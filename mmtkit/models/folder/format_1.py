@@ -1,10 +1,10 @@
 """Opening a model of format 1, which has no checksums, and does not say how it reads text."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmtkit.core import InputError, Provenance
 from mmtkit.core.manifests import digest, read_json
@@ -12,6 +12,11 @@ from mmtkit.models.tokenizer import SubwordTokenizer, composed
 from mmtkit.tokenize import Bpe
 
 LACKING: dict[str, Any] = {"boxes": None, "characters": {}, "checksums": {}}  # keys of model.json
+
+
+class _Codes(NamedTuple):
+    path: Path
+    bpe: Bpe
 
 
 def check_settings(settings: Mapping[str, Any], path: Path, record: Path) -> None:
@@ -39,12 +44,19 @@ def migrate_tokenizers(
     if recorded.get("data", {}).get("vocabulary", found) != found:
         names = " or ".join(f"{name}.vocabulary.json" for name in tokenizers)
         raise InputError(f"In {folder}, {names} has changed. Copy the whole folder again.")
-    if "init" not in recorded.get("summary", {}):  # an inherited token may be of other codes
-        text = recorded.get("settings", {}).get("text", {})
-        if text.get("joint_bpe"):
-            _check_joint_codes(tokenizers, text["merges"], folder)
-        for name, tokenizer in tokenizers.items():
-            _check_codes(tokenizer, tokenizers if joint_vocabulary else {name: tokenizer}, folder)
+    codes = {}  # by role
+    for role, tokenizer in tokenizers.items():
+        if (steps := tokenizer.segmenter.steps) and isinstance(bpe := steps[-1], Bpe):
+            codes[role] = _Codes(folder / f"{role}.segmenter/{len(steps)}.bpe", bpe)
+    settings, fine_tuned = recorded.get("settings", {}), "init" in recorded.get("summary", {})
+    if not fine_tuned and settings.get("text", {}).get("joint_bpe"):
+        _check_copies(list(codes.values()), settings["text"]["merges"])
+    # Fine-tuning with other codes may have kept the token of a word that is no longer whole.
+    words_too = not fine_tuned or "adapt_min_count" in settings
+    for role, tokenizer in tokenizers.items():
+        sharing = list(tokenizers) if joint_vocabulary else [role]
+        if all(other in codes for other in sharing):
+            _check_tokens(tokenizer, [codes[other] for other in sharing], words_too)
     return list(map(_reading_as_trained, tokenizers.values()))
 
 
@@ -63,43 +75,26 @@ def _reading_as_trained(tokenizer: SubwordTokenizer) -> SubwordTokenizer:
     )
 
 
-def _check_codes(
-    tokenizer: SubwordTokenizer, sharing: Mapping[str, SubwordTokenizer], folder: Path
-) -> None:
+def _check_copies(codes: Sequence[_Codes], learned: int) -> None:
+    """Each language has a copy of joint codes, so one that was cut is the start of the other."""
+    for (path, cut), (_, whole) in permutations(codes, 2):
+        start = cut.merges[:-1]  # its last line may be cut too
+        if len(cut.merges) < len(whole.merges) == learned and start == whole.merges[: len(start)]:
+            raise InputError(f"{path} was cut short. Copy the whole folder again.")
+
+
+def _check_tokens(tokenizer: SubwordTokenizer, codes: Sequence[_Codes], words_too: bool) -> None:
     """Codes that were cut short cannot make some tokens of the vocabulary that they gave."""
-    codes = {name: other.segmenter.steps[-1] for name, other in sharing.items() if _has_bpe(other)}
-    if len(codes) < len(sharing):
-        return
     made = set(tokenizer.segmenter.protected)
-    for bpe in codes.values():
-        assert isinstance(bpe, Bpe)
+    for _, bpe in codes:
         made |= {(left + right).removesuffix("</w>") for left, right in bpe.merges}
         made |= bpe.whole_words
     for token in tokenizer.vocabulary.tokens:
         piece = token.removesuffix("@@")
         # Text that looks like BPE's own marks splits by rules of its own.
-        if len(piece) > 1 and piece not in made and "@" not in piece and "</w" not in piece:
-            files = " or ".join(_codes_file(name, other) for name, other in sharing.items())
+        needs_merges = len(piece) > 1 and "@" not in piece and "</w" not in piece
+        if needs_merges and piece not in made and (words_too or piece != token):
             raise InputError(
-                f"In {folder}, {files} was cut short: no merge makes the token {token!r}. "
-                "Copy the whole folder again."
+                f"{' or '.join(str(path) for path, _ in codes)} was cut short: no merge makes the "
+                f"token {token!r}. Copy the whole folder again."
             )
-
-
-def _check_joint_codes(
-    tokenizers: Mapping[str, SubwordTokenizer], learned: int, folder: Path
-) -> None:
-    """Each language has a copy of them, so one that was cut short is the start of the other."""
-    steps = {_codes_file(n, s): s.segmenter.steps[-1] for n, s in tokenizers.items() if _has_bpe(s)}
-    merges = {file: bpe.merges for file, bpe in steps.items() if isinstance(bpe, Bpe)}
-    for (file, cut), (_, whole) in permutations(merges.items(), 2):
-        if len(cut) < len(whole) == learned and cut == whole[: len(cut)]:
-            raise InputError(f"{folder / file} was cut short. Copy the whole folder again.")
-
-
-def _has_bpe(tokenizer: SubwordTokenizer) -> bool:
-    return bool(tokenizer.segmenter.steps) and isinstance(tokenizer.segmenter.steps[-1], Bpe)
-
-
-def _codes_file(name: str, tokenizer: SubwordTokenizer) -> str:
-    return f"{name}.segmenter/{len(tokenizer.segmenter.steps)}.bpe"

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from mmtkit.core import InputError, Provenance, blamed_on
+from mmtkit.core.arguments import as_path
 from mmtkit.core.languages import find_language
 from mmtkit.core.manifests import digest, read_json, read_manifest, write_json
 from mmtkit.core.outputs import StrPath, remove
@@ -69,7 +70,7 @@ class Manifest(Settings):
 
 
 def open_manifest(folder: StrPath) -> Manifest:
-    ResultFolder(Path(folder), RUN_FILES).recover()
+    ResultFolder(as_path("folder", folder), RUN_FILES).recover()
     path = Path(folder) / MANIFEST
     values = read_manifest(path, "model", FORMAT_VERSION)
     old = values["format_version"] == 1

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mmtkit.core import InputError
+from mmtkit.core.arguments import as_path
 from mmtkit.core.manifests import package_versions, read_json, write_json
 from mmtkit.core.outputs import StrPath, already_exists, claim_folder, remove
 from mmtkit.core.results import ResultFolder
@@ -115,7 +116,7 @@ def check_has_weights(folder: Path) -> None:
 
 def read_summary(folder: StrPath) -> dict[str, Any]:
     """The figures of a finished training: steps, train_seconds, valid_bleu and more."""
-    record = read_json(Path(folder) / RECORD)
+    record = read_json(as_path("folder", folder) / RECORD)
     if "summary" not in record:
         raise InputError(f"The training in {folder} has not ended. Add --resume to go on.")
     return {**record["summary"], "seed": record["settings"]["seed"], "versions": record["versions"]}

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mmtkit.core import FeatureStore, InputError, Picture
+from mmtkit.core.arguments import as_count
 from mmtkit.core.progress import track
 from mmtkit.core.sequences import as_list, as_strings, check_lists
 from mmtkit.models.data.batches import Examples, cut_batches
@@ -33,8 +34,7 @@ class TrainedModel:
     batch_size: int = DEFAULT_BATCH_SIZE
 
     def __post_init__(self) -> None:
-        if self.batch_size < 1:
-            raise InputError(f"The batch size must be at least 1, not {self.batch_size}.")
+        as_count("batch_size", self.batch_size, least=1)
 
     def __repr__(self) -> str:
         languages = ", ".join(tokenizer.lang for tokenizer in self.tokenizers)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mmtkit.core import InputError, MmtkitError
+from mmtkit.core.arguments import as_count
 from mmtkit.core.bleu import Bleu
 from mmtkit.models.config import SearchSettings
 from mmtkit.models.data.batches import Examples
@@ -72,7 +73,7 @@ class Generator(TrainedModel):
 
         Where `examples` have targets, which must be of one length, the search goes on after them.
         """
-        if self.search.sample and n > 1:
+        if as_count("n", n, least=1) > 1 and self.search.sample:
             raise InputError("Sampling gives one output. For more, sample again with other seeds.")
         search = self.with_search(beam=1 if self.search.sample else max(n, self.search.beam)).search
         for members, batch in self._batches(examples, rows, search.beam):

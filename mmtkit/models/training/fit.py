@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from mmtkit.core import Corpus, InputError, StrPath
-from mmtkit.core.arguments import as_path
+from mmtkit.core.arguments import as_count, as_path, check_type
 from mmtkit.core.hardware import use_bfloat16
 from mmtkit.core.manifests import digest
 from mmtkit.core.plugins import import_extra
@@ -64,6 +64,10 @@ class Options:
     on_validation: OnValidation | None
     captions: Corpus | None = None
     cross_attention: CrossAttention | None = None
+
+    def __post_init__(self) -> None:
+        as_count("seed", self.seed)
+        check_type("settings", self.settings, Mapping | None, "a dictionary")
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmtkit.core import InputError, Score
+from mmtkit.core.arguments import check_language
 from mmtkit.core.bleu import Bleu
 from mmtkit.core.sequences import chunks
 from mmtkit.models.architectures import architecture_name
@@ -42,6 +43,8 @@ class Task(ABC, Generic[M]):
     steps: Sequence[Steps | None]  # for each language; None takes the default
 
     def __post_init__(self) -> None:
+        for lang in self.languages:
+            check_language("Each language", lang)
         if len(set(self.languages)) < len(self.languages):
             raise InputError(f"The two languages are both {self.languages[0]}.")
 
@@ -169,10 +172,11 @@ class Captioning(_Generation[CaptionModel]):
     model_class = CaptionModel
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.network_class.reads_text:
             raise InputError(f"{self.arch} is a translator, and needs --src.")
-        if not 1 <= len(set(self.languages)) == len(self.languages) <= 2:
-            raise InputError("A captioner writes one language, or two different ones.")
+        if len(self.languages) not in (1, 2):
+            raise InputError("A captioner writes one language, or two.")
 
     def max_tokens(self, recipe: Recipe) -> int:
         return recipe.model.max_tokens // len(self.languages)
