@@ -1,7 +1,7 @@
 """The interfaces where subpackages meet. An implementation inherits nothing."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Protocol, Union, runtime_checkable
@@ -61,6 +61,16 @@ class PictureReader(Protocol):
 
 
 @runtime_checkable
+class PictureMatcher(Protocol):
+    def fit(self, texts: Sequence[str], pictures: Sequence["Image"]) -> NDArray[np.float32]:
+        """For each pair, how much better the text fits its picture than it fits just any picture.
+
+        It is a natural logarithm of odds: 0 says nothing, and the higher the better. A pair's fit
+        does not depend on the others. The pictures are upright and in RGB, and may repeat.
+        """
+
+
+@runtime_checkable
 class Translator(Protocol):
     @property
     def src(self) -> str: ...
@@ -99,7 +109,8 @@ class StoreReader(Protocol):
     @property
     def uses_images(self) -> bool: ...
 
-    def require_store(self) -> FeatureStore: ...
+    def require_store(self) -> Container[str]:
+        """Where its image ids are looked up: a FeatureStore, or Pictures."""
 
 
 @runtime_checkable

@@ -19,6 +19,9 @@ from mmtkit.features.framing import Framing
 
 RESNET50 = "resnet50.tv_in1k"  # torchvision's original weights, behind Multi30k's features
 SIGLIP = "google/siglip-base-patch16-224"
+SIGLIP2 = "google/siglip2-base-patch16-224"
+# The weights of each, and how its own processor resizes.
+_SIGLIPS = {"siglip": (SIGLIP, "bicubic"), "siglip2": (SIGLIP2, "bilinear")}
 
 T = TypeVar("T")
 
@@ -99,8 +102,10 @@ def downloading(name: str) -> Iterator[None]:
 
 
 def load_encoder(name: str, device: str, precision: Precision) -> Encoder:
+    if name in _SIGLIPS:
+        return siglip_encoder(name, load_siglip(name), device, precision)
     with downloading(name):
-        return _siglip(device, precision) if name == "siglip" else _timm(name, device, precision)
+        return _timm(name, device, precision)
 
 
 def _timm(name: str, device: str, precision: Precision) -> Encoder:
@@ -167,14 +172,20 @@ def _last_grid(network: Any, images: Tensor) -> Tensor:
     return output[:, -rows * columns :].unflatten(1, (rows, columns))
 
 
-def _siglip(device: str, precision: Precision) -> Encoder:
+def load_siglip(name: str) -> Any:
+    """Both halves, as the vision half alone reports every text weight as a problem."""
     transformers = import_extra("transformers", "vision")
-    # The whole model is loaded, as its vision half alone reports every text weight as a problem.
-    network = transformers.SiglipModel.from_pretrained(SIGLIP).vision_model
+    with downloading(name):
+        return transformers.SiglipModel.from_pretrained(_SIGLIPS[name][0])
+
+
+def siglip_encoder(name: str, model: Any, device: str, precision: Precision) -> Encoder:
+    weights, interpolation = _SIGLIPS[name]
+    network = model.vision_model
     return Encoder(
-        "siglip",
-        SIGLIP,
-        Framing(network.config.image_size, "squeeze", interpolation="bicubic"),
+        name,
+        weights,
+        Framing(network.config.image_size, "squeeze", interpolation=interpolation),
         PretrainedNetwork(network, (0.5, 0.5, 0.5), (0.5, 0.5, 0.5), device, precision),
         _siglip_vector,
     )

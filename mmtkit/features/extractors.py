@@ -11,7 +11,15 @@ from mmtkit.core.images import ImageBatch
 from mmtkit.features.framing import Framing
 from mmtkit.features.grids import pool_grid
 
-EXTRACTORS = ("pixels", "resnet50-res4f", "resnet50-avgpool", "timm:MODEL", "siglip", "detr")
+EXTRACTORS = (
+    "pixels",
+    "resnet50-res4f",
+    "resnet50-avgpool",
+    "timm:MODEL",
+    "siglip",
+    "siglip2",
+    "detr",
+)
 
 
 @runtime_checkable

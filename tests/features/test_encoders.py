@@ -10,7 +10,7 @@ from PIL import Image
 from mmtkit import features
 from mmtkit.core import image_id, read_lines
 from mmtkit.features.detector import DETR, pool_boxes
-from mmtkit.features.encoders import RESNET50, SIGLIP
+from mmtkit.features.encoders import RESNET50, SIGLIP, SIGLIP2
 
 
 @pytest.fixture
@@ -64,10 +64,11 @@ def test_a_vision_transformer_gives_its_patches(tmp_path, picture):
 
 
 @torch.no_grad()
-def test_siglip_gives_the_librarys_own_vector(tmp_path, picture):
-    inputs = transformers.AutoImageProcessor.from_pretrained(SIGLIP)(picture, return_tensors="pt")
-    expected = transformers.SiglipVisionModel.from_pretrained(SIGLIP)(**inputs).pooler_output
-    assert torch.allclose(extracted(tmp_path, "siglip"), expected, atol=0.01)
+@pytest.mark.parametrize(("name", "weights"), [("siglip", SIGLIP), ("siglip2", SIGLIP2)])
+def test_siglip_gives_the_librarys_own_vector(tmp_path, picture, name, weights):
+    inputs = transformers.AutoImageProcessor.from_pretrained(weights)(picture, return_tensors="pt")
+    expected = transformers.SiglipVisionModel.from_pretrained(weights)(**inputs).pooler_output
+    assert torch.allclose(extracted(tmp_path, name), expected, atol=0.01)
 
 
 @torch.no_grad()
