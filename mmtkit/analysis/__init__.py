@@ -2,7 +2,8 @@
 
 from mmtkit.analysis.chrf import Chrf
 from mmtkit.analysis.comet import DEFAULT_MODEL, Comet, find_checkpoint
-from mmtkit.analysis.contrastive import Contrast, contrastive_accuracy
+from mmtkit.analysis.contrastive import Contrast, Translated, contrastive_accuracy
+from mmtkit.analysis.contrastive_set import ContrastiveSet
 from mmtkit.analysis.files import read_output, read_references, read_scores
 from mmtkit.analysis.incongruence import ImageUse, awareness, image_use, wrong_images
 from mmtkit.analysis.masking import Masking, default_lexicon, masked_accuracy, read_lexicon
@@ -42,6 +43,7 @@ __all__ = [
     "Comet",
     "Comparison",
     "Contrast",
+    "ContrastiveSet",
     "Examples",
     "ImageUse",
     "Masking",
@@ -56,6 +58,7 @@ __all__ = [
     "SystemResult",
     "Table",
     "Ter",
+    "Translated",
     "awareness",
     "compare",
     "comparison_table",

@@ -2,24 +2,26 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, cast
 
 import numpy as np
 
+from mmtkit.analysis.chrf import Chrf
+from mmtkit.analysis.contrastive_set import ContrastiveSet
 from mmtkit.analysis.files import read_score_files
 from mmtkit.analysis.given_scores import measure_files
-from mmtkit.core.arguments import as_path, check_language, check_type
+from mmtkit.analysis.incongruence import wrong_images
+from mmtkit.analysis.proportions import Interval, clustered_interval
+from mmtkit.core.arguments import as_count, as_path, check_type
+from mmtkit.core.bleu import Bleu
 from mmtkit.core.errors import InputError, unknown_name
-from mmtkit.core.lines import display_name, read_aligned
+from mmtkit.core.lines import display_name
 from mmtkit.core.outputs import StrPath
-from mmtkit.core.prefixes import corpus_files, file_ending
-from mmtkit.core.protocols import Scorer
-from mmtkit.core.score_arguments import as_numbers
+from mmtkit.core.protocols import Metric, Score, Scorer, Translator
+from mmtkit.core.score_arguments import as_numbers, as_text
 from mmtkit.core.score_files import ScoreFile
 from mmtkit.core.sequences import check_lists
-from mmtkit.core.text import is_blank
 
 logger = logging.getLogger(__name__)
 
@@ -29,21 +31,70 @@ _ROUNDING = 1e-5  # equal candidates in different batches score this close
 
 
 @dataclass(frozen=True)
+class Translated:
+    """How often a translation is nearer, by chrF, to the correct reference than to the other."""
+
+    accuracy: float  # a tie counts a half
+    interval: Interval  # 95%
+    bleu: Score  # against the correct references
+    translations: list[str] = field(repr=False)
+
+    @classmethod
+    def of(
+        cls, translations: Sequence[str], data: ContrastiveSet, metric: Metric | None = None
+    ) -> "Translated":
+        """From any system's translations of `data.sources`. `metric` replaces the standard BLEU."""
+        check_type("data", data, ContrastiveSet, "a ContrastiveSet")
+        check_type("metric", metric, Metric | None, "a metric, such as Bleu(lang)")
+        translations = as_text("translations", translations)
+        check_lists(translations=translations, sources=data.sources)
+        bleu = (metric or Bleu(data.tgt)).corpus(translations, data.correct)
+        correct, incorrect = (
+            _UncheckedChrf().sentences(translations, references)
+            for references in (data.correct, data.incorrect)
+        )
+        credit = (np.sign(np.subtract(correct, incorrect)) + 1) / 2
+        interval = clustered_interval(credit, data.sentence_numbers)
+        return cls(float(credit.mean()), interval, bleu, translations)
+
+
+class _UncheckedChrf(Chrf):
+    def check(self, hypotheses: object, references: object) -> None:
+        """BLEU has checked the same texts, in the way that suits their model."""
+
+
+@dataclass(frozen=True)
 class Contrast:
+    """How often the translation that fits the picture scores above the one that does not."""
+
     accuracy: float  # ties fail
     ties: int
     n: int
+    interval: Interval  # 95%
+    translated: Translated | None = None
 
     @classmethod
-    def of(cls, correct: Sequence[float], incorrect: Sequence[float]) -> "Contrast":
-        """From each candidate's mean log-probability for a token, or any score that rises."""
+    def of(
+        cls,
+        correct: Sequence[float],
+        incorrect: Sequence[float],
+        sentence_numbers: Sequence[int] | None = None,
+    ) -> "Contrast":
+        """From each candidate's mean log-probability for a token, or any score that rises.
+
+        Lines that share a source have the same number. By default each two lines do, as in CoMMuTE.
+        """
         correct, incorrect = as_numbers("correct", correct), as_numbers("incorrect", incorrect)
-        check_lists(correct=correct, incorrect=incorrect)
+        if sentence_numbers is None:
+            sentence_numbers = [line // 2 for line in range(len(correct))]
+        check_lists(correct=correct, incorrect=incorrect, sentence_numbers=sentence_numbers)
         if not correct:
             raise InputError("There is nothing to score: the input is empty.")
         lead = np.subtract(correct, incorrect)
         tied = np.abs(lead) < _ROUNDING
-        return cls(float(np.mean((lead > 0) & ~tied)), int(tied.sum()), len(lead))
+        right = (lead > 0) & ~tied
+        interval = clustered_interval(right, sentence_numbers)
+        return cls(float(right.mean()), int(tied.sum()), len(lead), interval)
 
     @classmethod
     def read(cls, correct: StrPath, incorrect: StrPath, better: Better | None = None) -> "Contrast":
@@ -86,28 +137,49 @@ def _direction(files: Sequence[ScoreFile], better: Better | None) -> Better:
     )
 
 
-def contrastive_accuracy(model: Scorer, folder: StrPath, src: str, tgt: str) -> Contrast:
+def contrastive_accuracy(
+    model: Scorer,
+    folder: StrPath,
+    src: str | None = None,
+    tgt: str | None = None,
+    *,
+    translate: bool = False,
+    metric: Metric | None = None,
+    shuffle_seed: int | None = None,
+) -> Contrast:
     """How often the translation that fits the picture is the less perplexing of two.
 
-    `folder` is laid out as in CoMMuTE: `src.SRC`, `correct.TGT`, `incorrect.TGT` and `img.order`.
+    Args:
+        model: A loaded model, or another Scorer.
+        folder: Laid out as in CoMMuTE: `src.SRC`, `correct.TGT`, `incorrect.TGT` and `img.order`.
+        src: By default the model's source language, or else the folder's.
+        tgt: Likewise.
+        translate: Also judge what the model writes, in the result's `translated`.
+        metric: With `translate`: it replaces the standard BLEU.
+        shuffle_seed: Give each line another line's picture, as a control.
     """
     check_type("model", model, Scorer, "a loaded model that has log_probs")
-    as_path("folder", folder)
-    check_language("src", src)
-    check_language("tgt", tgt)
-    texts = {"src": src, "correct": tgt, "incorrect": tgt}
-    paths = [_text_path(Path(folder, name), lang) for name, lang in texts.items()]
-    sources, correct, incorrect, images = read_aligned([*paths, Path(folder, "img.order")])
-    for number, line in enumerate(sources, 1):
-        if is_blank(line):
-            raise InputError(f"{paths[0]}:{number}: the line is empty, so it cannot be scored.")
-    means = (
-        [float(scores.mean()) for scores in model.log_probs(sources, candidates, images)]
-        for candidates in (correct, incorrect)
+    if translate:
+        check_type("model", model, Translator, "a loaded model or another Translator")
+    elif metric is not None:
+        raise InputError("metric scores translations, so it goes with translate=True.")
+    data = ContrastiveSet.read(
+        folder,
+        getattr(model, "src", None) if src is None else src,
+        getattr(model, "tgt", None) if tgt is None else tgt,
     )
-    return Contrast.of(*means)
-
-
-def _text_path(prefix: Path, lang: str) -> Path:
-    found = corpus_files(prefix, [file_ending(prefix, lang)])
-    return found[0] if found else Path(f"{prefix}.{lang}")
+    data.check(model)
+    images = data.images if getattr(model, "uses_images", True) else None
+    if images is None:
+        logger.info("The model reads no pictures, so it cannot tell a sentence's lines apart.")
+    elif shuffle_seed is not None:
+        images = wrong_images(images, np.random.default_rng(as_count("shuffle_seed", shuffle_seed)))
+    correct, incorrect = (
+        [float(scores.mean()) for scores in model.log_probs(data.sources, candidates, images)]
+        for candidates in (data.correct, data.incorrect)
+    )
+    found = Contrast.of(correct, incorrect, data.sentence_numbers)
+    if not translate:
+        return found
+    translations = cast(Translator, model).translate(data.sources, images)
+    return replace(found, translated=Translated.of(translations, data, metric))
