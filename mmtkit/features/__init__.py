@@ -6,6 +6,7 @@ from mmtkit.features.extractors import Extractor, check_extractor_name
 from mmtkit.features.framing import Fit, Framing
 from mmtkit.features.importing import import_features
 from mmtkit.features.joining import JoinedStore, open_optional, open_store
+from mmtkit.features.matchers import make_matcher
 from mmtkit.features.on_demand import LazyExtractor, open_store_or_pictures
 from mmtkit.features.pictures import PictureFolder
 from mmtkit.features.store import Store
@@ -27,6 +28,7 @@ __all__ = [
     "export_features",
     "extract",
     "import_features",
+    "make_matcher",
     "open_optional",
     "open_store",
     "open_store_or_pictures",

@@ -26,8 +26,25 @@ _SIGLIPS = {"siglip": (SIGLIP, "bicubic"), "siglip2": (SIGLIP2, "bilinear")}
 T = TypeVar("T")
 
 
-class PretrainedNetwork:
-    """A network on its device, with the normalisation that it was trained with."""
+class PlacedNetwork:
+    """A network on its device, in its precision."""
+
+    def __init__(self, module: Any, device: str, precision: Precision) -> None:
+        gpus, mps = torch.cuda.device_count(), torch.backends.mps.is_available()
+        self.device = torch.device(choose_device(device, gpus, mps=mps))
+        self.module = module.eval().to(self.device, memory_format=torch.channels_last)
+        self.bfloat16 = use_bfloat16(precision, self.device.type)
+        self.precision = "bfloat16" if self.bfloat16 else "float32"
+        for layer in module.modules() if self.bfloat16 else ():
+            if isinstance(layer, nn.Conv2d | nn.Linear):  # or autocast would, for every batch
+                layer.to(torch.bfloat16)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+
+
+class PretrainedNetwork(PlacedNetwork):
+    """One that reads pictures, with the normalisation that it was trained with."""
 
     def __init__(
         self,
@@ -37,15 +54,8 @@ class PretrainedNetwork:
         device: str,
         precision: Precision,
     ) -> None:
-        gpus, mps = torch.cuda.device_count(), torch.backends.mps.is_available()
-        self.device = torch.device(choose_device(device, gpus, mps=mps))
-        self.module = module.eval().to(self.device, memory_format=torch.channels_last)
+        super().__init__(module, device, precision)
         self.mean, self.std = mean, std
-        self.bfloat16 = use_bfloat16(precision, self.device.type)
-        self.precision = "bfloat16" if self.bfloat16 else "float32"
-        for layer in module.modules() if self.bfloat16 else ():
-            if isinstance(layer, nn.Conv2d | nn.Linear):  # or autocast would, for every batch
-                layer.to(torch.bfloat16)
 
     @torch.inference_mode()
     def __call__(self, run: Callable[[Any, Tensor], T], pixels: NDArray[np.uint8]) -> T:
@@ -53,7 +63,7 @@ class PretrainedNetwork:
         images = torch.from_numpy(pixels).to(self.device) / 255
         images = (images - images.new_tensor(self.mean)) / images.new_tensor(self.std)
         try:
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+            with self.autocast():
                 return run(self.module, images.permute(0, 3, 1, 2))  # stays channels last
         except InputError:
             raise

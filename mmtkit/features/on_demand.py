@@ -18,6 +18,7 @@ from mmtkit.features.cache import cached_features
 from mmtkit.features.configured import ConfiguredExtractor, check_repeatable
 from mmtkit.features.extraction import DEFAULT_BATCH_SIZE
 from mmtkit.features.extractors import check_extractor_name, make_extractor
+from mmtkit.features.given import check_picture
 from mmtkit.features.joining import merge_batches, open_store, split_batch, stores_in
 from mmtkit.features.pictures import PictureFolder, Source, content_digest, read_picture
 
@@ -61,11 +62,7 @@ class LazyExtractor:
     ) -> tuple[FeatureStore | None, list[str]]:
         names, loose = [], {}
         for index, image in enumerate(images):
-            if not isinstance(image, str | os.PathLike | Image.Image):
-                raise InputError(
-                    f"image_ids[{index}] must be a string, a path or a PIL image, "
-                    f"and is {image!r:.60}."
-                )
+            check_picture(image, index)
             if isinstance(image, Image.Image) or self._is_file(image, store):
                 self._check()
                 source = image if isinstance(image, Image.Image) else Path(image)
