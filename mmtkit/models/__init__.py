@@ -12,6 +12,10 @@ from mmtkit.models.inference.ensemble import ensemble
 from mmtkit.models.inference.masked_lm import Pretrained
 from mmtkit.models.inference.translator import Model, Translation
 from mmtkit.models.kernels.allocator import keep_freed_memory
+from mmtkit.models.pretrained.base_model import BaseModel
+from mmtkit.models.pretrained.chat import ChatTranslator
+from mmtkit.models.pretrained.hub import Checkpoint
+from mmtkit.models.pretrained.prompts import Prompt
 from mmtkit.models.recipe import SavedSettings, resolve_recipe
 from mmtkit.models.saving import load, load_captioner, load_pretrained, open_model
 from mmtkit.models.tokenizer import SpecialIds, Tokenizer
@@ -21,10 +25,14 @@ from mmtkit.models.training.transfer import CrossAttention
 __all__ = [
     "CHECKPOINT",
     "LOG",
+    "BaseModel",
     "CaptionModel",
+    "ChatTranslator",
+    "Checkpoint",
     "CrossAttention",
     "Model",
     "Pretrained",
+    "Prompt",
     "Recipe",
     "SavedSettings",
     "SearchSettings",
