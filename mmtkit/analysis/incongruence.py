@@ -101,7 +101,7 @@ def image_use(
     rng = np.random.default_rng(seed)
     lists = [names, *(wrong_images(names, rng) for _ in range(shuffles))]
 
-    def trial(images: list[str]) -> tuple[Score, list[float]]:
+    def trial(images: list[str] | None) -> tuple[Score, list[float]]:
         outputs = as_text("translations", model.translate(sources, images))
         score = metric.corpus(outputs, references)
         if isinstance(model, Scorer):
@@ -112,7 +112,7 @@ def image_use(
     if model.uses_images:
         trials = [trial(images) for images in track(lists, "Translating", len(lists))]
     else:
-        trials = [trial(names)] * len(lists)
+        trials = [trial(None)] * len(lists)
     (right, *wrong), sentence_scores = zip(*trials, strict=True)
     return ImageUse(
         **vars(awareness(*sentence_scores)),

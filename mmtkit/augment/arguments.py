@@ -5,7 +5,7 @@ from typing import Any
 
 from mmtkit.core import arguments as core_arguments
 from mmtkit.core.corpus import Corpus
-from mmtkit.core.protocols import Captioner, Scorer, Translator
+from mmtkit.core.protocols import Captioner, PictureMatcher, Scorer, Translator
 
 _WANTED: dict[Any, str] = {
     str: "a string",
@@ -14,6 +14,7 @@ _WANTED: dict[Any, str] = {
     Corpus: "a Corpus, such as Corpus.read(prefix, languages)",
     Translator: "a Translator, such as models.load(folder)",
     Scorer: "a Scorer, such as models.load(folder)",
+    PictureMatcher: "a PictureMatcher, such as features.make_matcher('siglip2')",
     Captioner: "a Captioner, such as models.load_captioner(folder)",
 }
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +10,22 @@ import click
 
 from mmtkit import augment, features
 from mmtkit.core.commands import (
+    TRANSLATOR_OPTIONS,
     Group,
     data_option,
     force_option,
     loading_options,
     option_group,
     out_option,
+    refuse_unused,
     search_options,
     seed_option,
     shard_option,
+    translator_options,
 )
 from mmtkit.core.corpus import Corpus
+from mmtkit.core.errors import InputError
+from mmtkit.core.model_names import is_hub_name
 from mmtkit.core.protocols import Captioner
 from mmtkit.core.team import torchrun_place
 
@@ -49,9 +55,13 @@ strategy_options = option_group(
     shard_option,
 )
 generating_options = option_group(strategy_options, loading_options, search_options)
-translator_option = click.option(
-    "--translator", required=True, metavar="MODEL", help="From the target language to the source."
-)
+
+
+def translator_option(direction: str = "From the target language to the source.") -> Any:
+    help = f"{direction} A folder, or hf:NAME."
+    return option_group(
+        click.option("--translator", required=True, metavar="MODEL", help=help), translator_options
+    )
 
 
 def captioner_option(side: str, *, required: bool = True) -> Any:
@@ -82,25 +92,50 @@ class _Job:
             writing["team"] = click.get_current_context().with_resource(models.torchrun_team())
         return cls(data, {"src": src, "tgt": tgt}, out, writing, options)
 
-    def translator(self, folder: str) -> Any:
-        return _load(folder, captioner=False, **self.loading)
+    def translator(self, name: str, *, forward: bool = False) -> Any:
+        src, tgt = self.direction.values()
+        languages = (src, tgt) if forward else (tgt, src)
+        return _open_translator(name, *languages, **self.loading)
 
     def captioner(self, folder: str) -> Captioner:
-        return _load(folder, captioner=True, **self.loading)
+        from mmtkit import models  # imports torch
+
+        if is_hub_name(folder):
+            raise InputError(
+                f"{folder} cannot be a captioner. Train one: "
+                "mmtkit models train --arch object-relation."
+            )
+        models.keep_freed_memory()
+        options = {k: v for k, v in self.loading.items() if k not in TRANSLATOR_OPTIONS}
+        stores, image_dir = options.pop("stores"), options.pop("image_dir")
+        if stores and self.loading.get("rerank"):  # the pictures are for the matcher
+            image_dir = None
+        found = features.open_optional(stores, image_dir)
+        return models.load_captioner(folder, features=found, **options)
 
     def run(self, strategy: augment.Strategy, *languages: str) -> None:
         made = strategy(Corpus.read(self.data, languages), self.out, **self.writing)
         logger.info("%s has %s pairs.", self.out, f"{len(made):,}")
 
 
-def _load(
-    folder: str, *, captioner: bool, stores: Sequence[str], image_dir: str | None, **options: Any
-) -> Any:
-    from mmtkit import models  # imports torch
+def _open_translator(name: str, src: str, tgt: str, **options: Any) -> Any:
+    """A saved model has its own languages, which the strategy or the filter checks."""
+    from mmtkit.models.cli.opening import open_translator  # imports torch
 
-    models.keep_freed_memory()
-    load = models.load_captioner if captioner else models.load
-    return load(folder, features=features.open_optional(stores, image_dir), **options)
+    if is_hub_name(name):
+        options |= {"src": src, "tgt": tgt}
+    return open_translator(name, **options)
+
+
+def _open_scorer(name: str, src: str, tgt: str, **options: Any) -> Any:
+    """An hf: model that knows only the other direction, as T5 may, scores in that one."""
+    try:
+        return _open_translator(name, src, tgt, **options)
+    except InputError:
+        if is_hub_name(name):
+            with suppress(InputError):
+                return _open_translator(name, tgt, src, **options)
+        raise
 
 
 @click.group(cls=Group)
@@ -109,7 +144,7 @@ def main() -> None:
 
 
 @main.command("back-translate")
-@translator_option
+@translator_option()
 @generating_options
 def back_translate(translator: str, **options: Any) -> None:
     """Translate target-language text into the source language.
@@ -122,7 +157,7 @@ def back_translate(translator: str, **options: Any) -> None:
 
 
 @main.command("multimodal-back-translate")
-@translator_option
+@translator_option()
 @generating_options
 def multimodal_back_translate(translator: str, **options: Any) -> None:
     """Translate target-language captions into the source language, with their images.
@@ -137,7 +172,7 @@ def multimodal_back_translate(translator: str, **options: Any) -> None:
 
 
 @main.command("forward-translate")
-@click.option("--translator", required=True, metavar="MODEL", help="From the source to the target.")
+@translator_option("From the source to the target.")
 @generating_options
 def forward_translate(translator: str, **options: Any) -> None:
     """Translate source-language captions, to make a corpus for pre-training.
@@ -146,12 +181,13 @@ def forward_translate(translator: str, **options: Any) -> None:
     mmtkit augment forward-translate --data captions --src en --tgt ja --translator en-ja -o general
     """
     job = _Job.of(**options)
-    job.run(augment.ForwardTranslation(job.translator(translator), **job.direction), options["src"])
+    model = job.translator(translator, forward=True)
+    job.run(augment.ForwardTranslation(model, **job.direction), options["src"])
 
 
 @main.command("caption-back-translate")
 @captioner_option("tgt")
-@translator_option
+@translator_option()
 @generating_options
 def caption_back_translate(tgt_captioner: str, translator: str, **options: Any) -> None:
     """Caption images in the target language, and back-translate the captions.
@@ -224,23 +260,52 @@ def pair_captions(pairs_per_image: int, seed: int, **options: Any) -> None:
 @click.option("--scorer", metavar="MODEL", help="A translator, in either direction.")
 @click.option("--min-score", type=float, help="The least mean log-probability for a token.")
 @click.option("--keep-best", type=float, metavar="SHARE", help="Keep this share, by score.")
+@click.option("--matcher", metavar="NAME", help="Says how well a pair fits its picture: siglip2.")
+@click.option("--min-fit", type=float, help="The least fit of each side; 0 is that of any picture.")
+@click.option("--keep-fittest", type=float, metavar="SHARE", help="Keep this share, by fit.")
 @loading_options
+@translator_options
 def filter_pairs(
-    data: str, src: str, tgt: str, out: str, force: bool, scorer: str | None, **options: Any
+    data: str,
+    src: str,
+    tgt: str,
+    out: str,
+    force: bool,
+    scorer: str | None,
+    matcher: str | None,
+    **options: Any,
 ) -> None:
-    """Drop pairs with an empty side, a lopsided length or a low score.
+    """Drop pairs with an empty side, a lopsided length, a low score or a poor fit to the picture.
 
     \b
     mmtkit augment filter --data synthetic --src de --tgt en --max-length-ratio 2 -o kept
+    mmtkit augment filter --data synthetic --src de --tgt en \\
+        --matcher siglip2 --image-dir photos --min-fit 0 -o kept
     """
     tests = {name: options.pop(name) for name in ("max_length_ratio", "min_score", "keep_best")}
     if (scorer is None) != (tests["min_score"] is None and tests["keep_best"] is None):
         raise click.UsageError("--scorer goes with --min-score or --keep-best, and they with it.")
+    fit_tests = {name: options.pop(name) for name in ("min_fit", "keep_fittest")}
+    if not matcher:
+        refuse_unused("without --matcher", *fit_tests)
+    elif not options["image_dir"] or set(fit_tests.values()) == {None}:
+        raise click.UsageError("--matcher needs --image-dir, and --min-fit or --keep-fittest.")
+    if not scorer:
+        refuse_unused("without --scorer", *TRANSLATOR_OPTIONS)
+    refuse_unused("on translations that are given", "lexicon")
     corpus = Corpus.read(data, [src, tgt])
     corpus.check_output(out, force=force)
-    model = _load(scorer, captioner=False, **options) if scorer else None
+    made_by = {"filtered": data, **tests}
+    if matcher:
+        made_by |= {"matcher": matcher, **fit_tests}
+        tests |= fit_tests
+        tests["matcher"] = features.make_matcher(matcher, options["device"])
+        tests["pictures"] = features.PictureFolder(options["image_dir"])
+        if options["stores"] and not options["rerank"]:  # the scorer reads those
+            options["image_dir"] = None
+    model = _open_scorer(scorer, src, tgt, **options) if scorer else None
     kept = augment.filter_pairs(corpus, src=src, tgt=tgt, scorer=model, **tests)
-    made_by = {"filtered": data, **tests, "scorer": model and model.describe()}
+    made_by["scorer"] = model and model.describe()
     kept.write(out, made_by=made_by, force=force)
 
 

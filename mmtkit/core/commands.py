@@ -9,8 +9,10 @@ from traceback import clear_frames
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from mmtkit.core.errors import Interrupted, MmtkitError
+from mmtkit.core.memory import is_out_of_memory, memory_remedy
 from mmtkit.core.outputs import StrPath, claim_file
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -51,6 +53,11 @@ class Group(click.Group):
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 message += " Make room and run the command again: what was complete is kept."
             raise click.ClickException(message) from error
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            clear_frames(error.__traceback__)
+            raise click.ClickException(memory_remedy(error)) from error
         except Interrupted as stop:
             click.echo(str(stop), err=True)
             ctx.exit(128 + stop.signal_number)
@@ -60,6 +67,18 @@ def check_text_output(output: str, force: bool, *inputs: StrPath | None) -> None
     """Check `-o` before the work starts, and hold it until the command ends."""
     paths = ["/dev/stdin" if path == "-" else path for path in inputs if path]  # it may be a file
     click.get_current_context().with_resource(claim_file(output, force=force, inputs=paths))
+
+
+def is_given(name: str) -> bool:
+    source = click.get_current_context().get_parameter_source(name)
+    return source not in (None, ParameterSource.DEFAULT)
+
+
+def refuse_unused(when: str, *names: str) -> None:
+    """An option that would change nothing is refused, since its user expects a change."""
+    for parameter in click.get_current_context().command.params:
+        if parameter.name in names and is_given(parameter.name):
+            raise click.UsageError(f"{parameter.opts[-1]} has no effect {when}. Leave it out.")
 
 
 def shows_progress(output: str) -> bool:
@@ -132,6 +151,44 @@ user_module_option = click.option(
     help="A module that the model may import its own architecture or segmenter from.",
 )
 loading_options = option_group(features_option, image_dir_option, user_module_option, device_option)
+language_options = option_group(
+    click.option("--src", metavar="LANG", help="For hf:NAME: the language to translate from."),
+    click.option("--tgt", metavar="LANG", help="For hf:NAME: the language to translate into."),
+)
+# With `loading_options`, these are the arguments of `models.cli.opening.open_translator`.
+translator_options = option_group(
+    click.option(
+        "--rerank",
+        metavar="MATCHER",
+        help="Let the picture choose among the model's candidates: siglip2.",
+    ),
+    click.option(
+        "--rerank-weight",
+        type=float,
+        metavar="W",
+        help="With --rerank: how much the picture counts.",
+    ),
+    click.option(
+        "--lexicon",
+        metavar="FILE",
+        help="With --rerank: also choose among this dictionary's senses. "
+        "A table of word pairs, or a dictd .index.",
+    ),
+    click.option(
+        "--guidance",
+        type=float,
+        metavar="G",
+        help="For visual-adapters: 0 is the base model, and above 1 the picture counts more.",
+    ),
+    click.option(
+        "--prompt",
+        metavar="TEXT",
+        help="For a vision-language model: what it is asked. {text} is the sentence, and {src} "
+        "and {tgt} are the languages.",
+    ),
+)
+TRANSLATOR_OPTIONS = ("rerank", "rerank_weight", "lexicon", "guidance", "prompt")
+SEARCH_OPTIONS = ("beam", "length_penalty", "sample", "temperature", "top_k")
 search_options = option_group(
     click.option("--beam", type=int, help="Default: the model's own."),
     click.option(

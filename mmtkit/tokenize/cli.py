@@ -22,6 +22,7 @@ from mmtkit.core.commands import (
 )
 from mmtkit.core.errors import InputError
 from mmtkit.core.lines import read_lines, write_lines
+from mmtkit.core.model_names import is_hub_name
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import Segmenter
 from mmtkit.core.text import words
@@ -98,6 +99,11 @@ def _segmenter(
     lang: str | None,
     user_modules: Sequence[str],
 ) -> Segmenter:
+    if is_hub_name(model):
+        raise InputError(
+            f"{model} takes raw text, and splits it with a tokenizer of its own. "
+            "To see its tokens, load that with transformers.AutoTokenizer."
+        )
     if model and lang and not (steps or protect):
         from mmtkit import models
 

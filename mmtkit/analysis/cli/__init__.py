@@ -2,7 +2,7 @@
 
 import click
 
-from mmtkit.analysis.cli import images, masks, report, scores, subwords
+from mmtkit.analysis.cli import contrastive, images, masks, report, scores, subwords
 from mmtkit.core.commands import Group
 
 
@@ -10,7 +10,7 @@ from mmtkit.core.commands import Group
     cls=Group,
     commands=[
         *(scores.score, scores.compare, subwords.subwords, report.report),
-        *(images.image_use, images.shuffle_images, images.contrastive, images.inspect),
+        *(images.image_use, images.shuffle_images, contrastive.contrastive, images.inspect),
         *(masks.mask, masks.masked_accuracy),
     ],
 )

@@ -5,38 +5,42 @@ import operator
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import reduce
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import click
 import numpy as np
 
 from mmtkit import analysis
-from mmtkit.analysis.cli.options import load_model, refuse_unused, show
-from mmtkit.analysis.contrastive import Better
+from mmtkit.analysis.cli.options import load_model, model_options, show
 from mmtkit.analysis.files import read_score_files
 from mmtkit.analysis.given_scores import measure_files
 from mmtkit.analysis.incongruence import DEFAULT_SHUFFLES
 from mmtkit.analysis.reporting.findings import image_use_table
 from mmtkit.core.commands import (
+    TRANSLATOR_OPTIONS,
     check_text_output,
     data_option,
     force_option,
     input_option,
     json_option,
-    loading_options,
     output_option,
+    refuse_unused,
     seed_option,
 )
 from mmtkit.core.corpus import IMAGES, Corpus
+from mmtkit.core.errors import InputError
 from mmtkit.core.lines import read_lines, write_lines
 from mmtkit.core.prefixes import file_ending
+from mmtkit.core.protocols import Inspector
 from mmtkit.core.sequences import chunks
 
 if TYPE_CHECKING:
-    from mmtkit.models import Model
+    from mmtkit.models.cli.opening import LoadedTranslator
 
 
-def _read_checked(model: "Model", prefixes: Sequence[str], languages: Sequence[str]) -> Corpus:
+def _read_checked(
+    model: "LoadedTranslator", prefixes: Sequence[str], languages: Sequence[str]
+) -> Corpus:
     """The corpora as one, with their image names made ids, and their faults named by line."""
     parts = []
     for prefix in prefixes:
@@ -57,7 +61,7 @@ def _read_checked(model: "Model", prefixes: Sequence[str], languages: Sequence[s
 @click.command("image-use")
 @click.argument("folder", metavar="[MODEL]", required=False)
 @click.option("--data", "prefixes", multiple=True, metavar="PREFIX", help="Several count as one.")
-@loading_options
+@model_options
 @click.option(
     "--shuffles",
     type=click.IntRange(1, 100),
@@ -118,52 +122,9 @@ def shuffle_images(source: str, output: str, seed: int, force: bool) -> None:
 
 
 @click.command()
-@click.argument("folder", metavar="[MODEL]", required=False)
-@click.option("--data", metavar="DIR", help="A folder laid out as CoMMuTE's en-de.")
-@loading_options
-@click.option(
-    "--scores-correct",
-    metavar="FILE",
-    help="Without MODEL: what `models score` wrote, or perplexities.",
-)
-@click.option("--scores-incorrect", metavar="FILE", help="Those of the other translations.")
-@click.option(
-    "--better",
-    type=click.Choice(get_args(Better)),
-    help="For other scores, which must be means per token: which ones are better.",
-)
-@json_option
-def contrastive(
-    folder: str | None,
-    data: str | None,
-    scores_correct: str | None,
-    scores_incorrect: str | None,
-    better: Better | None,
-    as_json: bool,
-    **options: Any,
-) -> None:
-    """Count how often a model prefers the translation that fits the picture.
-
-    \b
-    mmtkit analysis contrastive model --data CoMMuTE/en-de --features commute-store
-    """
-    if folder and data and not (scores_correct or scores_incorrect):
-        refuse_unused("with MODEL", "better")
-        model = load_model(folder, **options)
-        found = analysis.contrastive_accuracy(model, data, model.src, model.tgt)
-    elif scores_correct and scores_incorrect and not folder:
-        refuse_unused("on files of scores", "data", *options)
-        found = analysis.Contrast.read(scores_correct, scores_incorrect, better)
-    else:
-        raise click.UsageError("Give MODEL and --data, or --scores-correct and --scores-incorrect.")
-    text = f"Accuracy {found.accuracy:.1%} on {found.n} lines. Ties, which fail: {found.ties}."
-    show(as_json, asdict(found), text)
-
-
-@click.command()
 @click.argument("folder", metavar="MODEL")
 @data_option
-@loading_options
+@model_options
 @output_option
 @force_option
 def inspect(folder: str, data: str, output: str, force: bool, **options: Any) -> None:
@@ -172,7 +133,13 @@ def inspect(folder: str, data: str, output: str, force: bool, **options: Any) ->
     \b
     mmtkit analysis inspect model --data data/test --features store -o test.jsonl
     """
+    refuse_unused("on gates and attention", *TRANSLATOR_OPTIONS)
     model = load_model(folder, **options)
+    if not isinstance(model, Inspector):
+        raise InputError(
+            f"{folder} shows no gates or attention over regions. "
+            "To test whether it looks at the picture, use mmtkit analysis image-use."
+        )
     check_text_output(output, force, f"{data}.{file_ending(data, model.src)}", f"{data}.{IMAGES}")
     corpus = _read_checked(model, [data], [model.src])
     blocks = zip(*(chunks(corpus.column(name), 1000) for name in (model.src, IMAGES)), strict=True)

@@ -4,20 +4,28 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
-from click.core import ParameterSource
 
-from mmtkit import features
 from mmtkit.analysis.comet import DEFAULT_MODEL
 from mmtkit.analysis.metrics import METRICS, Scoring
 from mmtkit.analysis.reporting.tables import Table, table_format
 from mmtkit.analysis.significance import DEFAULT_RESAMPLES, Test
-from mmtkit.core.commands import check_text_output, device_option, option_group, seed_option
+from mmtkit.core.commands import (
+    check_text_output,
+    device_option,
+    is_given,
+    language_options,
+    loading_options,
+    option_group,
+    refuse_unused,
+    seed_option,
+    translator_options,
+)
 from mmtkit.core.languages import base_language
 from mmtkit.core.manifests import package_versions, to_json
 from mmtkit.tokenize import Pipeline, multi30k_steps
 
 if TYPE_CHECKING:
-    from mmtkit.models import Model
+    from mmtkit.models.cli.opening import LoadedTranslator
 
 METRIC = click.Choice(METRICS, case_sensitive=False)
 
@@ -80,6 +88,7 @@ system_options = option_group(
     ),
     seed_option,
 )
+model_options = option_group(language_options, loading_options, translator_options)
 table_option = click.option(
     "--table", metavar="FILE", help="Also write the table, as .md, .tex or .csv."
 )
@@ -87,17 +96,6 @@ table_option = click.option(
 
 TEXT_OPTIONS = ("tokenized", "lowercase", "protocol")
 COMET_OPTIONS = ("source", "comet_model", "device")
-
-
-def is_given(name: str) -> bool:
-    return click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT
-
-
-def refuse_unused(when: str, *names: str) -> None:
-    """An option that would change nothing is refused, since its user expects a change."""
-    for parameter in click.get_current_context().command.params:
-        if parameter.name in names and is_given(parameter.name):
-            raise click.UsageError(f"{parameter.opts[-1]} has no effect {when}. Leave it out.")
 
 
 def make_scoring(
@@ -166,10 +164,7 @@ def side_options(name: str, help: str, *, required: bool = False) -> Any:
 training_options = side_options("--train-{}", "The training text of {}, split in the same way.")
 
 
-def load_model(
-    folder: str, stores: Sequence[str], image_dir: str | None, **options: Any
-) -> "Model":
-    from mmtkit import models  # imports torch
+def load_model(name: str, **options: Any) -> "LoadedTranslator":
+    from mmtkit.models.cli.opening import open_translator  # imports torch
 
-    models.keep_freed_memory()
-    return models.load(folder, features=features.open_optional(stores, image_dir), **options)
+    return open_translator(name, **options)

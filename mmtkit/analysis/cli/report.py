@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -14,7 +14,6 @@ from mmtkit.analysis.cli.options import (
     load_model,
     make_scoring,
     metrics_option,
-    refuse_unused,
     scoring_options,
     side_options,
     system_options,
@@ -31,10 +30,15 @@ from mmtkit.core.commands import (
     force_option,
     images_option,
     out_option,
+    refuse_unused,
     user_module_option,
 )
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.lines import read_lines
+from mmtkit.core.model_names import is_hub_name
+
+if TYPE_CHECKING:
+    from mmtkit.models import Model
 
 logger = logging.getLogger(__name__)
 
@@ -105,6 +109,11 @@ def report(
         --ref test.de --lang de --source test.en --images test.images --image-dir photos \\
         --model text=text-model --model gated=gated-model --features store -o report.html
     """
+    if any(is_hub_name(spec.split("=", 1)[-1]) for spec in model_specs):
+        raise click.UsageError(
+            "--model adds learning curves and attention, and an hf: model has neither. "
+            "Leave it out: its translations alone put it in the report."
+        )
     inspects = bool(stores or (image_dir and model_specs and source))
     also_used = ["source", "device"] if inspects else ["source"]
     scoring = make_scoring(metrics, references, also_used=also_used, **options)
@@ -147,9 +156,8 @@ def report(
     for name, (folder, *_) in folders.items():
         if not (inspects and runs.sources and images and Path(folder).is_dir()):
             continue
-        loading = {"user_modules": user_modules, "device": scoring.device}
         try:
-            model = load_model(folder, stores, None if stores else image_dir, **loading)
+            model = _open_folder(folder, stores, image_dir, user_modules, scoring.device)
         except InputError as error:
             if stores:
                 raise
@@ -189,6 +197,18 @@ def report(
     if export:
         result.export(export, force=force)
     result.write(out, force=force)
+
+
+def _open_folder(
+    folder: str,
+    stores: Sequence[str],
+    image_dir: str | None,
+    user_modules: Sequence[str],
+    device: str,
+) -> "Model":
+    """A saved model is always a `Model`. It reads the pictures only if it is given no store."""
+    loading = {"stores": stores, "image_dir": None if stores else image_dir}
+    return cast("Model", load_model(folder, user_modules=user_modules, device=device, **loading))
 
 
 def _by_system(specs: Sequence[str], systems: Mapping[str, Any]) -> dict[str, list[str]]:

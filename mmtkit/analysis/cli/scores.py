@@ -14,7 +14,6 @@ from mmtkit.analysis.cli.options import (
     given_metric,
     make_scoring,
     metrics_option,
-    refuse_unused,
     scoring_options,
     show,
     system_options,
@@ -22,7 +21,13 @@ from mmtkit.analysis.cli.options import (
 )
 from mmtkit.analysis.significance import Test
 from mmtkit.analysis.systems import Runs, system_files
-from mmtkit.core.commands import check_text_output, force_option, json_option, output_option
+from mmtkit.core.commands import (
+    check_text_output,
+    force_option,
+    json_option,
+    output_option,
+    refuse_unused,
+)
 from mmtkit.core.lines import write_lines
 from mmtkit.core.manifests import to_json
 from mmtkit.core.score_files import write_scores

@@ -3,18 +3,20 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import click
 
 from mmtkit import features, models
 from mmtkit.core import commands, write_lines
-from mmtkit.core.commands import check_text_output, option_group, shows_progress
+from mmtkit.core.commands import check_text_output, option_group, refuse_unused, shows_progress
 from mmtkit.core.manifests import to_json
 from mmtkit.core.progress import track
 from mmtkit.core.score_files import LOG_PROBABILITY, PERPLEXITY, write_scores
 from mmtkit.models.cli.inputs import Rows, checked_files
+from mmtkit.models.cli.opening import LoadedTranslator, open_translator
 from mmtkit.models.data.images import needs_images
 from mmtkit.models.folder.manifest import MODEL_FILES
 from mmtkit.models.inference.base import DEFAULT_BATCH_SIZE
@@ -30,7 +32,9 @@ model_options = option_group(
 inference_options = option_group(
     click.argument("folders", nargs=-1, required=True, metavar="MODEL..."),
     commands.input_option,
+    commands.language_options,
     model_options,
+    commands.translator_options,
 )
 image_option = click.option(
     "--image", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="One picture."
@@ -47,6 +51,12 @@ image_option = click.option(
     type=click.IntRange(min=1),
     help="Write this many for each line, as: line number, score and text, with tabs between.",
 )
+@click.option(
+    "--explain",
+    is_flag=True,
+    help="With --rerank: add the translation without the picture, and the words that the picture "
+    "changed, with tabs between.",
+)
 def translate(
     folders: Sequence[str],
     source: str,
@@ -55,42 +65,65 @@ def translate(
     output: str,
     images: str | None,
     nbest: int | None,
+    explain: bool,
     force: bool,
     **options: Any,
 ) -> None:
     """Translate each line. Several models translate as an ensemble.
 
+    MODEL is a folder, or hf:NAME with --src and --tgt.
+
     \b
     mmtkit models translate model --text "A man at a bank." --image photo.jpg
     mmtkit models translate model -i test.en --images test.images --image-dir photos -o test.out
+    mmtkit models translate hf:google-t5/t5-base --src en --tgt de --rerank siglip2 \\
+        --text "A man at a bank." --image photo.jpg --explain
     """
     typed = text is not None
     if (typed and (source != "-" or images)) or (image and not typed):
         raise click.UsageError("Give either --text with its --image, or -i with its --images.")
-    check_text_output(output, force, source, images, image, *_model_files(*folders))
-    model, cut_lines = _load(folders, **options), []
+    if not options["rerank"]:
+        refuse_unused("without --rerank", "explain")
+    if explain:
+        refuse_unused("with --explain, which shows the best translation", "nbest")
+    check_text_output(
+        output, force, source, images, image, options["lexicon"], *_model_files(*folders)
+    )
+    model = open_translator(*folders, has_images=bool(image or images), **options)
     if model.uses_images and typed and not image:
         raise needs_images()
-
-    def lines(rows: Rows) -> Iterator[str]:
-        found = (
-            translations
-            for sources, _, pictures in rows.blocks()
-            for translations in model.nbest(sources, pictures, nbest or 1, warn=typed)
-        )
+    one = nullcontext(Rows(1, [(text or "", "", image)], model.uses_images))
+    with one if typed else checked_files(model, source, None, images) as rows:
+        if explain:
+            found = _explained(cast("models.Reranked", model), rows)
+        else:
+            found = _translated(model, rows, nbest, warn=typed)
         shown = track(found, "Translating", rows.total, show=shows_progress(output))
-        for line, translations in enumerate(shown, 1):
-            if not translations[0].complete:
-                cut_lines.append(f"line {line}")
-            for translation, score, _ in translations:
-                yield f"{line}\t{score:.4f}\t{translation}" if nbest else translation
+        write_lines(output, chain.from_iterable(shown))
 
-    if text is not None:
-        write_lines(output, lines(Rows(1, [(text, "", image)])))
-    else:
-        with checked_files(model, source, None, images) as rows:
-            write_lines(output, lines(rows))
+
+def _translated(
+    model: LoadedTranslator, rows: Rows, nbest: int | None, *, warn: bool
+) -> Iterator[list[str]]:
+    """The lines to write for each row."""
+    found = (
+        translations
+        for sources, _, pictures in rows.blocks()
+        for translations in model.nbest(sources, pictures, nbest or 1, warn=warn)
+    )
+    cut_lines = []
+    for line, translations in enumerate(found, 1):
+        if not translations[0].complete:
+            cut_lines.append(f"line {line}")
+        yield [f"{line}\t{t.score:.4f}\t{t.text}" if nbest else t.text for t in translations]
     warn_of_cut_lines(cut_lines)
+
+
+def _explained(model: "models.Reranked", rows: Rows) -> Iterator[list[str]]:
+    for sources, _, pictures in rows.blocks():
+        for found in model.explain(sources, pictures):
+            changes = "; ".join(map(str, found.changes))
+            yield [f"{found.text}\t{found.text_only}\t{changes}" if found.text else ""]
 
 
 @click.command()
@@ -114,8 +147,9 @@ def score(
     \b
     mmtkit models score model -i test.en --targets test.de
     """
+    refuse_unused("on translations that are given", "lexicon")
     check_text_output(output, force, source, targets, images, *_model_files(*folders))
-    model = _load(folders, **options)
+    model = open_translator(*folders, has_images=bool(images), **options)
     with checked_files(model, source, targets, images) as checked:
         scores = (scores for block in checked.blocks() for scores in model.log_probs(*block))
         shown = track(scores, "Scoring", checked.total, show=shows_progress(output))
@@ -150,18 +184,11 @@ def caption(
     check_text_output(output, force, images, image, *_model_files(folder))
     found = features.open_optional(options.pop("stores"), options.pop("image_dir"))
     model = models.load_captioner(folder, features=found, **options)
-    one = nullcontext(Rows(1, [("", "", image)]))
+    one = nullcontext(Rows(1, [("", "", image)], has_images=True))
     with one if image else checked_files(model, None, None, images) as rows:
         blocks = (model.caption(pictures).values() for _, _, pictures in rows.blocks())
         lines = ("\t".join(filter(None, row)) for b in blocks for row in zip(*b, strict=True))
         write_lines(output, track(lines, "Captioning", rows.total, show=shows_progress(output)))
-
-
-def _load(
-    folders: Sequence[str], stores: Sequence[str], image_dir: str | None, **options: Any
-) -> models.Model:
-    found = features.open_optional(stores, image_dir)
-    return models.ensemble([models.load(folder, features=found, **options) for folder in folders])
 
 
 def _model_files(*folders: str) -> list[str]:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from mmtkit.core.images import ImageList
 from mmtkit.core.lines import aligned_length, count_lines, display_name, read_lines, spooled
+from mmtkit.core.protocols import StoreReader
 from mmtkit.core.sequences import chunks
 from mmtkit.core.text import is_blank
+from mmtkit.models.cli.opening import LoadedTranslator
 from mmtkit.models.data.images import needs_images
-from mmtkit.models.inference.base import TrainedModel, encode_lines
 
 BLOCK = 1000  # lines: enough to sort into batches of like length
 
@@ -18,15 +19,18 @@ BLOCK = 1000  # lines: enough to sort into batches of like length
 class Rows(NamedTuple):
     total: int
     rows: Iterable[tuple[str, str, Any]]  # source, target and image; blank where there is none
+    has_images: bool
 
     def blocks(self) -> Iterator[tuple[Any, ...]]:
-        """Each is some sources, their targets and their images."""
-        return (tuple(zip(*block, strict=True)) for block in chunks(self.rows, BLOCK))
+        """Each is some sources, their targets, and their images or else None."""
+        for block in chunks(self.rows, BLOCK):
+            sources, targets, images = zip(*block, strict=True)
+            yield sources, targets, images if self.has_images else None
 
 
 @contextmanager
 def checked_files(
-    model: TrainedModel, source: str | None, targets: str | None, images: str | None
+    model: StoreReader, source: str | None, targets: str | None, images: str | None
 ) -> Iterator[Rows]:
     """As many rows as the source has lines or, for a captioner, the image list."""
     if model.uses_images and images is None:
@@ -35,11 +39,9 @@ def checked_files(
         paths = dict.fromkeys(filter(None, [source, targets, images]))
         files = {path: stack.enter_context(spooled(read_lines(path))) for path in paths}
         aligned_length({display_name(path): lines for path, lines in files.items()})
-        for tokenizer, path in zip(model.tokenizers, [source, targets], strict=False):
-            if path:
-                limit, name = model.network.settings.max_tokens, display_name(path)
-                for _ in encode_lines(tokenizer, files[path], name, limit, warn=True):
-                    pass
+        for path, is_target in ((source, False), (targets, True)):
+            if path and isinstance(model, LoadedTranslator):
+                model.check_lengths(files[path], display_name(path), target=is_target, warn=True)
         first = next(iter(files))
         total = count_lines(files[first]).total
 
@@ -52,4 +54,5 @@ def checked_files(
             rows = enumerate(zip(column(first), column(images), strict=True), 1)
             found = ("" if is_blank(text) else names.find(name, n) for n, (text, name) in rows)
             image_ids = stack.enter_context(spooled(found))
-        yield Rows(total, zip(column(source), column(targets), image_ids, strict=True))
+        columns = column(source), column(targets), image_ids
+        yield Rows(total, zip(*columns, strict=True), model.uses_images)
