@@ -183,7 +183,7 @@ class Corpus:
 
     @property
     def columns(self) -> list[str]:
-        return [*self.languages, *[IMAGES] * self.has_images]
+        return [*self.languages, IMAGES] if self.has_images else list(self.languages)
 
     def filled_rows(self, languages: Sequence[str]) -> NDArray[np.bool_]:
         """Which rows have text in each of the languages."""

@@ -27,7 +27,9 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     choices = list(known)
     nearest = get_close_matches(name, choices, n=1)
-    listed = ", ".join(choices[:_MAX_LISTED]) + " and more" * (len(choices) > _MAX_LISTED)
+    listed = ", ".join(choices[:_MAX_LISTED])
+    if len(choices) > _MAX_LISTED:
+        listed += " and more"
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {listed}."
     return InputError(f"Unknown {kind} {name!r}. {hint}")
 

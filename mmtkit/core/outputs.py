@@ -84,8 +84,8 @@ def check_output(path: StrPath, *, force: bool = False, inputs: Iterable[StrPath
 
 
 def already_exists(path: Path, detail: str = "", *, forcible: bool = True) -> InputError:
-    remedy = "Choose another output" + ", or replace it with --force" * forcible
-    return InputError(f"{path} already exists. {detail}{remedy}.")
+    or_force = ", or replace it with --force" if forcible else ""
+    return InputError(f"{path} already exists. {detail}Choose another output{or_force}.")
 
 
 @contextmanager
