@@ -1,7 +1,7 @@
 """What every architecture must do. Our tests hold ours to it, and yours can call it too."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -104,8 +104,9 @@ def _reorders(network: Network, batch: Batch) -> bool:
 
 
 def _ignores_padding(network: Network, batch: Batch) -> bool:
-    parts: Any = astuple(batch.require_images())[:4]
-    images = Images(*(part[:1, :2] for part in parts))
+    whole = batch.require_images()
+    labels = None if whole.labels is None else whole.labels[:1, :2]
+    images = Images(whole.features[:1, :2], whole.padding[:1, :2], whole.boxes[:1, :2], labels)
     alone = Batch(batch.source[:1, :3], _target(batch)[:1, :4], images)
     return _close(_forced(network, alone), _forced(network, batch)[:1, :4])
 

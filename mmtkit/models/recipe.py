@@ -106,10 +106,8 @@ def _preset_layers(
         raise InputError(f"The preset {name} is for {' and '.join(families)}, and their kin.")
     layers = _parts(preset, network_class, pairs)
     if init and starts_translator(init.model, network_class):
-        layers += _parts(after_pretraining, network_class, pairs)
-    elif init:
-        layers += _parts(tuning, network_class, pairs)
-    return layers
+        tuning = after_pretraining
+    return layers + _parts(tuning, network_class, pairs) if init else layers
 
 
 def _parts(

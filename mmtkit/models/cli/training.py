@@ -140,7 +140,7 @@ def train(
         --arch gated --image-dir photos -o model
     """
     options = _as_arguments(**options)
-    languages = [*filter(None, [src]), *targets]
+    languages = [src, *targets] if src else list(targets)
     corpora = Corpus.read_all(prefixes, languages), Corpus.read(valid, languages)
     if src is None:
         if options.pop("src_steps") or options.pop("cross_attention") or caption_prefixes:
@@ -157,12 +157,11 @@ def train(
     if options["team"].rank:
         return
     summary = models.read_summary(options["out"])
-    click.echo(
-        to_json(summary)
-        if as_json
-        else "Validation BLEU {valid_bleu:.2f} after {steps} steps in {train_seconds:.0f} s "
-        "({target_tokens_per_second:,.0f} target tokens/s).".format(**summary)
+    text = (
+        "Validation BLEU {valid_bleu:.2f} after {steps} steps in {train_seconds:.0f} s "
+        "({target_tokens_per_second:,.0f} target tokens/s)."
     )
+    click.echo(to_json(summary) if as_json else text.format(**summary))
 
 
 @click.command()

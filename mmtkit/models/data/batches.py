@@ -23,10 +23,10 @@ def pad(sentences: Sequence[Ids], special: SpecialIds, device: torch.device) -> 
     for row, ids in zip(rows, sentences, strict=True):
         row[: len(ids)] = ids
         row[len(ids)] = special.end
-    return _moved(rows, device)
+    return _to_device(rows, device)
 
 
-def _moved(array: NDArray, device: torch.device) -> Tensor:
+def _to_device(array: NDArray, device: torch.device) -> Tensor:
     """From pinned memory, so that the host does not wait for a GPU's queue to empty."""
     tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
     if device.type == "cuda":
@@ -39,10 +39,10 @@ def to_tensors(images: ImageBatch, device: torch.device) -> Images:
     if boxes is None:  # regions of unknown place stand for the whole picture
         boxes = np.tile(WHOLE_PICTURE, (*images.padding.shape, 1))
     return Images(
-        features=_moved(images.features, device).to(compute_dtype(device, torch.float32)),
-        padding=_moved(images.padding, device),
-        boxes=_moved(boxes, device).float(),
-        labels=None if images.labels is None else _moved(images.labels, device).long(),
+        features=_to_device(images.features, device).to(compute_dtype(device, torch.float32)),
+        padding=_to_device(images.padding, device),
+        boxes=_to_device(boxes, device).float(),
+        labels=None if images.labels is None else _to_device(images.labels, device).long(),
         same_boxes=bool((boxes == boxes[:1]).all()),
     )
 

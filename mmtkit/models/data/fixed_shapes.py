@@ -38,7 +38,7 @@ class ReadAhead:
 
 
 class FixedShapes(ParallelData):
-    """Both sides are padded to one of LENGTHS, and each such length has one number of rows."""
+    """Source and target are padded to one of LENGTHS, and each length has one number of rows."""
 
     def __init__(self, examples: Examples, max_tokens: int, max_sentences: int | None) -> None:
         self._ahead = None
@@ -47,39 +47,39 @@ class FixedShapes(ParallelData):
             examples = replace(examples, images=replace(examples.images, store=self._ahead))
         super().__init__(examples, max_tokens, max_sentences)
         # No longer than the longest row, which is known to fit the network's positions.
-        self._padded = LENGTHS[LENGTHS.searchsorted(self.longest)].clip(max=self.longest.max())
+        self._lengths = LENGTHS[LENGTHS.searchsorted(self.longest)].clip(max=self.longest.max())
 
     def cut(self, order: NDArray[np.integer]) -> list[NDArray[np.integer]]:
         """From the longest down, filled up with shorter rows: only the last is not full."""
         batches, order = [], order[::-1]
         while len(order):
-            size = max(1, self.max_tokens // self._padded[order[0]])
+            size = max(1, self.max_tokens // self._lengths[order[0]])
             batch, order = np.split(order, [min(size, self.max_sentences or size)])
             batches.append(batch)
         return batches
 
     def batch(self, rows: NDArray[np.integer], device: torch.device) -> Batch:
-        batch, length = super().batch(rows, device), int(self._padded[rows].max())
+        batch, length = super().batch(rows, device), int(self._lengths[rows].max())
         pad = self.examples.special_ids.pad
-        source = _grown(batch.source, length, pad) if len(self.sources.ids) else batch.source
-        target = None if batch.target is None else _grown(batch.target, length, pad)
+        source = _pad_to(batch.source, length, pad) if len(self.sources.ids) else batch.source
+        target = None if batch.target is None else _pad_to(batch.target, length, pad)
         if (images := batch.images) is None or self._ahead is None:
             return Batch(source, target)
         regions = self._ahead.info.regions
-        grown = Images(
-            _grown(images.features, regions),
-            _grown(images.padding, regions, True),
-            _grown(images.boxes, regions),
-            None if images.labels is None else _grown(images.labels, regions),
+        padded = Images(
+            _pad_to(images.features, regions),
+            _pad_to(images.padding, regions, True),
+            _pad_to(images.boxes, regions),
+            None if images.labels is None else _pad_to(images.labels, regions),
             images.same_boxes,
         )
-        return Batch(source, target, grown)
+        return Batch(source, target, padded)
 
     def expect(self, pieces: Sequence[NDArray[np.integer]]) -> None:
         if self._ahead is not None and (ids := self.examples.image_ids):
             self._ahead.expect([tuple(ids[row] for row in rows) for rows in pieces if ids[rows[0]]])
 
 
-def _grown(tensor: Tensor, length: int, value: float = 0) -> Tensor:
+def _pad_to(tensor: Tensor, length: int, value: float = 0) -> Tensor:
     """Padded along its second axis."""
     return F.pad(tensor, [0, 0] * (tensor.ndim - 2) + [0, length - tensor.size(1)], value=value)

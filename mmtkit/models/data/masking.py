@@ -66,9 +66,10 @@ def _choose(eligible: Tensor, rate: float, shares: Shares) -> tuple[Tensor, Tens
 
 def _swap_features(images: Images, swapped: Tensor, masked: Tensor) -> Images:
     """A masked region lends its feature to none, or the network would see it after all."""
-    lends = (~images.padding & ~masked).flatten().cumsum(0)  # how many donors up to each place
-    draws = (torch.rand(lends.shape, device=lends.device) * lends[-1]).long()
-    donors = torch.searchsorted(lends, draws.minimum(lends[-1] - 1), right=True)
-    places = torch.where(swapped.flatten(), donors, torch.arange(len(lends), device=lends.device))
+    donors_so_far = (~images.padding & ~masked).flatten().cumsum(0)
+    count, places = donors_so_far[-1], torch.arange(len(donors_so_far), device=swapped.device)
+    draws = (torch.rand(places.shape, device=places.device) * count).long()
+    donors = torch.searchsorted(donors_so_far, draws.minimum(count - 1), right=True)
+    places = torch.where(swapped.flatten(), donors, places)
     features = images.features.flatten(0, 1).index_select(0, places)
     return replace(images, features=features.view_as(images.features))

@@ -72,9 +72,9 @@ class ParallelData:
         return len(self.sources)
 
     def epoch(self, rng: np.random.Generator) -> list[NDArray[np.integer]]:
-        lean = self.targets.lengths - self.sources.lengths
-        order = np.lexsort((rng.permutation(len(self)), lean, self.longest))
-        kinds = (2 * self._has_target + self._has_image)[order]
+        length_gap = self.targets.lengths - self.sources.lengths
+        order = np.lexsort((rng.permutation(len(self)), length_gap, self.longest))
+        kinds = (2 * self._has_target + self._has_image)[order]  # 0 to 3, never mixed in a batch
         batches = [batch for kind in np.unique(kinds) for batch in self.cut(order[kinds == kind])]
         return [batches[index] for index in rng.permutation(len(batches))]
 
@@ -106,9 +106,9 @@ class ParallelData:
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
-        for side in (self.sources, self.targets):
-            digest.update(side.ids.data)
-            digest.update(side.lengths.data)
+        for sentences in (self.sources, self.targets):
+            digest.update(sentences.ids.data)
+            digest.update(sentences.lengths.data)
         for image_id in self.examples.image_ids or ():
             digest.update(image_id.encode() + b"\n")
         return digest.hexdigest()

@@ -73,7 +73,7 @@ def _vocabulary(
 
 
 def prepare(
-    rows: TrainingSet,
+    dataset: TrainingSet,
     plans: Sequence[TokenizerPlan],
     settings: TextSettings,
     max_tokens: int,
@@ -81,7 +81,7 @@ def prepare(
     workers: int | None,
 ) -> Prepared:
     """Learn what the plans leave open, and encode the rows that can be trained on."""
-    corpus, paired = rows.joined(), len(rows.corpus)
+    corpus, paired = dataset.joined(), len(dataset.corpus)
     raw = [
         track(map(composed, corpus.column(p.lang)), f"Splitting {p.lang}", len(corpus))
         for p in plans
@@ -91,7 +91,7 @@ def prepare(
         pipelines = [pipeline for pipeline, _ in learned]
         texts = [_NumberedText.of(track(lines, "Encoding", len(corpus))) for _, lines in learned]
     lengths = np.array([text.sentences.lengths for text in texts])  # (languages, rows)
-    empty = ~rows.filled | (lengths[0] == 0)
+    empty = ~dataset.filled | (lengths[0] == 0)
     empty[:paired] |= (lengths[:, :paired] == 0).any(0)
     max_length = min(settings.max_length, max_tokens)
     too_long = ~empty & (lengths > max_length).any(0)
@@ -106,12 +106,10 @@ def prepare(
         logger.warning(f"Dropped {(~kept).sum():,} of {len(kept):,} pairs: {dropped}.")
     texts = [_NumberedText(text.tokens, text.sentences.where(kept)) for text in texts]
 
-    prepared = Prepared([], [], kept)
+    prepared, joint = Prepared([], [], kept), settings.joint_vocabulary
     for plan, pipeline, text in zip(plans, pipelines, texts, strict=True):
-        joint = settings.joint_vocabulary
-        required = chain(
-            corpus.protected, *map(fallback_tokens, pipelines if joint else [pipeline])
-        )
+        fallbacks = map(fallback_tokens, pipelines if joint else [pipeline])
+        required = chain(corpus.protected, *fallbacks)
         vocabulary = _vocabulary(texts if joint else [text], required, plan.known_tokens)
         characters = plan.known_characters | text.characters()
         tokenizer = SubwordTokenizer(plan.lang, pipeline, vocabulary, characters, tokenized)

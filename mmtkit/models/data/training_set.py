@@ -2,12 +2,10 @@
 
 import logging
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, islice
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mmtkit.core import Corpus, InputError, Pictures, Provenance
 from mmtkit.core.leaks import without_held_out
@@ -20,46 +18,38 @@ from mmtkit.models.networks import Trainable
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class TrainingSet:
-    corpus: Corpus
-    captions: Corpus | None  # they follow the corpus, and have only its first language
-    valid: Corpus
-    languages: Sequence[str]
-    network_class: type[Trainable]
-    filled: NDArray[np.bool_]  # which rows have all their text
+class ValidationSet(NamedTuple):
+    name: str
+    texts: dict[str, list[str]]  # by language
+    image_ids: list[str] | None
 
-    @classmethod
-    def of(
-        cls,
+
+class TrainingSet:
+    """`corpus` and then any `captions`, which have only its first language, less `valid`'s rows."""
+
+    def __init__(
+        self,
         corpus: Corpus,
         valid: Corpus,
         captions: Corpus | None,
         languages: Sequence[str],
         network_class: type[Trainable],
-    ) -> Self:
-        """Without the rows that `valid` has too."""
-        for name, given in {
-            "corpus": corpus,
-            "valid": valid,
-            "captions": captions or valid,
-        }.items():
+    ) -> None:
+        for name, given in [("corpus", corpus), ("valid", valid), ("captions", captions or valid)]:
             if not isinstance(given, Corpus):
                 raise InputError(f"{name} must be a Corpus, such as Corpus.read gives.")
         if not valid.filled_rows(languages).any():
             raise InputError(f"The validation corpus {valid.name} has no text.")
-        corpus = without_held_out(corpus, valid, languages)
-        filled = corpus.filled_rows(languages)
+        self.valid, self.languages, self.network_class = valid, languages, network_class
+        self.corpus = without_held_out(corpus, valid, languages)
+        self.protected = self.corpus.protected + valid.protected
+        self.filled = self.corpus.filled_rows(languages)  # which rows have all their text
+        self.captions = None
         if captions is not None:
             if not network_class.imagines:
                 raise InputError("Only imagination can learn from captions without translations.")
-            captions = without_held_out(captions, valid, languages[:1])
-            filled = np.concatenate([filled, captions.filled_rows(languages[:1])])
-        return cls(corpus, captions, valid, languages, network_class, filled)
-
-    @property
-    def protected(self) -> tuple[str, ...]:
-        return self.corpus.protected + self.valid.protected
+            self.captions = without_held_out(captions, valid, languages[:1])
+            self.filled = np.concatenate([self.filled, self.captions.filled_rows(languages[:1])])
 
     def joined(self) -> Corpus:
         """The corpus, and then the captions with empty translations."""
@@ -95,7 +85,7 @@ class TrainingSet:
             default: str | Provenance = init.provenance if init else cls.default_extractor
             reader = picture_reader(extractor or default, device)
             recipe.check_labels(reader.info, "this extractor")
-            named = chain(self._ids_in(found), self.valid_ids(found) or ())
+            named = chain(self._ids_in(found), self._valid_ids(found) or ())
             store = reader.store_of(found, keep=list(filter(None, dict.fromkeys(named))))
         else:
             store, reader = found, picture_reader(found.info.provenance, device)
@@ -103,14 +93,17 @@ class TrainingSet:
         boxes = has_boxes(store.batch(first)) if cls.reads_boxes else None
         return ImageInput(store.info.provenance, store.info.dim, boxes, reader, store)
 
-    def image_ids(self, images: ImageInput | None) -> list[str] | None:
+    def image_ids(self, images: ImageInput) -> list[str]:
         """A row that has no image gets a blank."""
-        if images is None:
-            return None
         seen: dict[str, str] = {}  # so that the rows of one image share one string
         return [seen.setdefault(id_, id_) for id_ in self._ids_in(images.require_store())]
 
-    def valid_ids(self, known: Container[str] | None) -> list[str] | None:
+    def validation_set(self, images: ImageInput | None) -> ValidationSet:
+        texts = {lang: self.valid[lang] for lang in self.languages}
+        image_ids = self._valid_ids(images.store) if images else None
+        return ValidationSet(self.valid.name, texts, image_ids)
+
+    def _valid_ids(self, known: Container[str] | None) -> list[str] | None:
         if known is None or not self.network_class.uses_images:
             return None
         return list(self.valid.image_ids(known, self.valid.filled_rows(self.languages[:1])))
@@ -120,14 +113,3 @@ class TrainingSet:
         yield from self.corpus.image_ids(known, self.filled, optional=optional)
         if self.captions is not None:
             yield from self.captions.image_ids(known, self.filled[len(self.corpus) :])
-
-
-class ValidationSet(NamedTuple):
-    name: str
-    texts: dict[str, list[str]]  # by language
-    image_ids: list[str] | None
-
-    @classmethod
-    def of(cls, rows: TrainingSet, images: ImageInput | None) -> "ValidationSet":
-        texts = {lang: rows.valid[lang] for lang in rows.languages}
-        return cls(rows.valid.name, texts, rows.valid_ids(images.store if images else None))

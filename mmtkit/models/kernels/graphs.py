@@ -31,7 +31,7 @@ class _Recording(NamedTuple):
     output: Tensor
 
 
-class Replayed:
+class GraphedBackward:
     """Stands for `backward`, which adds to each parameter's `grad` and never waits for the GPU."""
 
     def __init__(

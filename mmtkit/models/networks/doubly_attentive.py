@@ -58,8 +58,8 @@ class DoublyAttentive(Gru):
         gate = self.image_gate(state.hidden).sigmoid()  # (sentences, beams, 1)
         proposal = self.first_cell(projected, state.hidden)
         context, _ = self.attention(proposal, state.attended[0])
-        seen, weights = self.image_attention(proposal, state.attended[1])
-        image = gate * seen
+        image_context, weights = self.image_attention(proposal, state.attended[1])
+        image = gate * image_context
         both = self.second_cell.input(context) + self.image_to_cell(image)
         state.hidden = self.second_cell(both, proposal)
         return state.hidden, context, image, gate, weights

@@ -26,9 +26,9 @@ class Ensemble(Network):
 
     def __init__(self, members: Sequence[Network]) -> None:
         shortest = min(members, key=lambda member: member.settings.max_positions or math.inf)
-        seeing = max(members, key=lambda member: member.uses_images)
-        super().__init__(shortest.settings, seeing.sizes)
-        self.uses_images = seeing.uses_images  # type: ignore[misc]
+        multimodal = max(members, key=lambda member: member.uses_images)
+        super().__init__(shortest.settings, multimodal.sizes)
+        self.uses_images = multimodal.uses_images  # type: ignore[misc]
         self.members, self._registered = list(members), nn.ModuleList(members)
 
     def encode(self, batch: Batch) -> _Memories:

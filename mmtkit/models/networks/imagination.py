@@ -46,8 +46,8 @@ class Imagination(Transformer):
             images = torch.cat([images, self.image_input(batch.rest.require_images())[:, 0]])
             tokens = tokens + (self.source_of(batch.rest) != self.special_ids.pad).sum()
         cosines = (F.normalize(self.imagine(memory)) @ F.normalize(images).T).float()
-        shortfalls = (self.settings.margin - cosines.diagonal()[:, None] + cosines).relu()
+        hinges = (self.settings.margin - cosines.diagonal()[:, None] + cosines).relu()
         own = torch.eye(len(cosines), len(images), dtype=torch.bool, device=cosines.device)
         # Per token, as the translation loss is, so that the weight means what it does per sentence.
-        loss = shortfalls.masked_fill(own, 0).sum() / tokens
+        loss = hinges.masked_fill(own, 0).sum() / tokens
         return (1 - self.text_loss_weight) * loss

@@ -8,15 +8,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from mmtkit.models.networks.attention import padding_bias
-from mmtkit.models.networks.base import TUNABLE, Batch, Rate, Sizes, Trainable
-from mmtkit.models.networks.layers import (
-    EncoderLayer,
-    EncoderSettings,
-    InputEmbedding,
-    embedding_table,
-    layer_norm,
-)
+from mmtkit.models.networks.base import TUNABLE, Batch, Rate, Sizes
+from mmtkit.models.networks.layers import EncoderLayer, EncoderSettings, InputEmbedding, layer_norm
 from mmtkit.models.networks.regions import RegionReader, RegionSettings
+from mmtkit.models.networks.tokens import TokenTables
 
 
 class TlmSettings(EncoderSettings):
@@ -38,18 +33,15 @@ class VtlmSettings(TlmSettings, RegionSettings):
         return self.classify_regions
 
 
-class Tlm(Trainable):
-    """Reads a source and its target as one sequence."""
+class Tlm(TokenTables):
+    """Reads a source and its target as one sequence, in one vocabulary."""
 
     settings_class = TlmSettings
     default_preset = "pretraining"
 
     def __init__(self, settings: TlmSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        dim, vocabulary = settings.dim, sizes.target_vocabulary
-        self.target_tokens = embedding_table(vocabulary, dim)  # of both languages
-        self.output_tokens = None if settings.tie_output else embedding_table(vocabulary, dim)
-        self.output_bias = nn.Parameter(torch.zeros(vocabulary)) if settings.output_bias else None
+        self.add_token_tables(settings.dim, settings.tie_output, settings.output_bias)
         self.input = InputEmbedding(settings, languages=2)
         self.encoder = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.encoder_layers))
         self.encoder_norm = layer_norm(settings) if settings.norm == "pre" else nn.Identity()
@@ -74,9 +66,6 @@ class Tlm(Trainable):
         sentences = [batch.source, batch.target]
         vectors = [self.input(self.target_tokens(s), language=n) for n, s in enumerate(sentences)]
         return torch.cat(vectors, 1), torch.cat(sentences, 1) == self.special_ids.pad
-
-    def output_layer(self) -> tuple[Tensor, Tensor | None]:
-        return (self.output_tokens or self.target_tokens).weight, self.output_bias
 
     def region_logits(self, states: Tensor) -> Tensor | None:
         """(..., dim) to (..., labels), for a network that classifies regions."""

@@ -56,9 +56,7 @@ class ObjectRelationTransformer(Transformer):
         # (batch, layers * heads, queries, keys); the floor also does the ReLU's work.
         geometry = self.image_geometry(relations).clamp_min(1e-6).log().permute(0, 3, 1, 2)
         # A GPU's fused attention takes only a bias whose keys lie side by side in memory.
-        biases = (geometry.contiguous() + padding_bias(images.padding)).split(
-            self.settings.heads, 1
-        )
-        for layer, bias in zip(self.encoder, biases, strict=True):
+        biases = geometry.contiguous() + padding_bias(images.padding)
+        for layer, bias in zip(self.encoder, biases.split(self.settings.heads, 1), strict=True):
             x = layer(x, bias)
         return Memory(self.encoder_norm(x), images.padding)

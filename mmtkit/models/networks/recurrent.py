@@ -1,7 +1,5 @@
 """A bidirectional GRU encoder, and a conditional GRU decoder with additive attention."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -11,7 +9,7 @@ from torch import Tensor, nn
 
 from mmtkit.models.networks.attention import padding_bias
 from mmtkit.models.networks.base import Batch, Memory, Network, NetworkSettings, Sizes
-from mmtkit.models.networks.layers import embedding_table
+from mmtkit.models.networks.tokens import TokenTables
 
 
 class GruSettings(NetworkSettings):
@@ -98,7 +96,7 @@ class GruState:
         self.hidden = self.hidden.flatten(0, 1)[hypotheses].unflatten(0, (count, -1))
 
 
-class Gru(Network):
+class Gru(TokenTables, Network):
     settings_class = GruSettings
     default_preset = "recurrent"
 
@@ -106,12 +104,7 @@ class Gru(Network):
         super().__init__(settings, sizes)
         dim, embedding_dim = settings.dim, settings.embedding_dim
         self.scale = embedding_dim**0.5 if settings.scale_embeddings else 1.0
-        self.target_tokens = embedding_table(sizes.target_vocabulary, embedding_dim)
-        self.source_tokens = self.output_tokens = None  # where the target's table serves
-        if not sizes.joint_vocabulary:
-            self.source_tokens = embedding_table(sizes.source_vocabulary, embedding_dim)
-        if not settings.tie_output:
-            self.output_tokens = embedding_table(sizes.target_vocabulary, embedding_dim)
+        self.add_token_tables(embedding_dim, settings.tie_output)
         self.encoder = nn.ModuleList(
             BidirectionalLayer(dim if number else embedding_dim, dim)
             for number in range(settings.encoder_layers)
@@ -166,6 +159,3 @@ class Gru(Network):
 
     def embed_target(self, tokens: Tensor) -> Tensor:
         return self.dropout(self.target_tokens(tokens) * self.scale)
-
-    def output_layer(self) -> tuple[Tensor, Tensor | None]:
-        return (self.output_tokens or self.target_tokens).weight, None

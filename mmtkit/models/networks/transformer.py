@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -14,9 +13,9 @@ from mmtkit.models.networks.layers import (
     InputEmbedding,
     LayerCache,
     TransformerSettings,
-    embedding_table,
     layer_norm,
 )
+from mmtkit.models.networks.tokens import TokenTables
 
 
 @dataclass
@@ -35,19 +34,12 @@ class TransformerState:
                 cache.memory = cache.memory.select(sentences)
 
 
-class Transformer(Network):
+class Transformer(TokenTables, Network):
     settings_class = TransformerSettings
 
     def __init__(self, settings: TransformerSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        dim, vocabulary = settings.dim, sizes.target_vocabulary
-        self.target_tokens = embedding_table(vocabulary, dim)
-        # None where the target's table serves: each tensor then has one name in a saved model.
-        self.source_tokens = (
-            None if sizes.joint_vocabulary else embedding_table(sizes.source_vocabulary, dim)
-        )
-        self.output_tokens = None if settings.tie_output else embedding_table(vocabulary, dim)
-        self.output_bias = nn.Parameter(torch.zeros(vocabulary)) if settings.output_bias else None
+        self.add_token_tables(settings.dim, settings.tie_output, settings.output_bias)
         self.source_input = InputEmbedding(settings)
         self.target_input = InputEmbedding(settings)
         self.encoder = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.encoder_layers))
@@ -100,6 +92,3 @@ class Transformer(Network):
         for layer, cache in zip(self.decoder, state.caches, strict=True):
             x = layer(x, cache, bias, state.memory_bias, position)
         return self.decoder_norm(x)
-
-    def output_layer(self) -> tuple[Tensor, Tensor | None]:
-        return (self.output_tokens or self.target_tokens).weight, self.output_bias

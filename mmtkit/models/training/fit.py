@@ -32,8 +32,7 @@ from mmtkit.models.saving import open_model, save_description
 from mmtkit.models.training.distributed import check_agreement, share_weights
 from mmtkit.models.training.tasks import Task
 from mmtkit.models.training.trainer import OnValidation, Progress, Trainer
-from mmtkit.models.training.transfer import CrossAttention
-from mmtkit.models.training.warm_start import WarmStart
+from mmtkit.models.training.transfer import CrossAttention, WarmStart
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +70,7 @@ class Options:
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """Pick them from a public function's `locals()`, so that it need not list them twice."""
         return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
 
 
@@ -78,28 +78,28 @@ def fit(task: Task[M], corpus: Corpus, valid: Corpus, options: Options) -> M:
     """Train a model for `task`, and leave it in its folder with its best weights."""
     # Settle the settings. Whatever can be refused quickly is refused before the slow work.
     device, team = find_device(options.device), options.team
-    rows = TrainingSet.of(corpus, valid, options.captions, task.languages, task.network_class)
+    dataset = TrainingSet(corpus, valid, options.captions, task.languages, task.network_class)
     warm_start = _warm_start(task, options)
     init = warm_start.model if warm_start else None
     recipe = _recipe(task, len(corpus), warm_start, options)
     record = _record(task, recipe, options)
     if team.rank == 0:
         record.check_folder()
-    plans = warm_start.plans(rows) if warm_start else task.plans(rows, recipe, options.tokenized)
+    tokenized = options.tokenized
+    plans = warm_start.plans(dataset) if warm_start else task.plans(dataset, recipe, tokenized)
 
     # Turn pictures into features, and text into ids.
-    images = rows.open_images(
+    images = dataset.open_images(
         options.features, options.extractor, recipe, init.images if init else None, options.device
     )
     if warm_start and images:
         warm_start.check_features(images.require_store())
-    image_ids = rows.image_ids(images)
-    validation = ValidationSet.of(rows, images)
+    image_ids = dataset.image_ids(images) if images else None
+    validation = dataset.validation_set(images)
     logger.info("Settings:\n%s", recipe)
-    data = prepare(
-        rows, plans, recipe.text, task.max_tokens(recipe), options.tokenized, options.workers
-    )
-    image_ids = image_ids and list(compress(image_ids, data.kept))
+    data = prepare(dataset, plans, recipe.text, task.max_tokens(recipe), tokenized, options.workers)
+    if image_ids:
+        image_ids = list(compress(image_ids, data.kept))
     examples = Examples(data.tokenizers[-1].special_ids, *task.pair_up(data), image_ids, images)
     batching = FixedShapes if recipe.training.graphs else ParallelData
     pairs = batching(examples, recipe.training.batch_tokens, recipe.training.batch_sentences)
@@ -113,9 +113,8 @@ def fit(task: Task[M], corpus: Corpus, valid: Corpus, options: Options) -> M:
     }
     if warm_start:
         facts["init"] = warm_start.load_into(network, data.tokenizers)
-    model = task.model(
-        TrainedModel(network.to(device), data.tokenizers, images), data, recipe, init
-    )
+    base = TrainedModel(network.to(device), data.tokenizers, images)
+    model = task.model(base, data, recipe, init)
     task.check_validation(model, validation, recipe)
     logger.info(
         f"Training {task.arch} on {device}: {facts['parameters']:,} parameters, "
@@ -137,20 +136,19 @@ def fit(task: Task[M], corpus: Corpus, valid: Corpus, options: Options) -> M:
 
     # Train it. Under torchrun, only the first process sees the folder.
     digests = _digests(data, pairs, validation, init)
-    check_agreement(
-        team, record.settings, digests, use_bfloat16(recipe.training.precision, device.type)
-    )
+    bfloat16 = use_bfloat16(recipe.training.precision, device.type)
+    check_agreement(team, record.settings, digests, bfloat16)
     if team.rank == 0:
         with record.claim(digests) as folder:
             if team.share(record.has_ended):
                 logger.info("The training in %s has already ended.", record.folder)
                 load_weights(network, folder)
             else:
-                save_description(model, data.tokenizers, folder)
+                save_description(model, folder)
                 summary = run_trainer(folder).summary()
                 load_weights(network, folder)
                 record.finish(summary | task.summary(model, validation, pairs) | facts)
-    elif not team.share(False):
+    elif not team.share(record.has_ended):  # the first process's answer
         run_trainer(None)
     share_weights(team, network)
     return model

@@ -1,6 +1,7 @@
 """The gradient of one batch, which may be shared among processes and computed in pieces."""
 
 import math
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
@@ -16,7 +17,7 @@ from mmtkit.core.team import Team
 from mmtkit.models.config import TrainingSettings
 from mmtkit.models.data.pairs import ParallelData
 from mmtkit.models.devices import seeded
-from mmtkit.models.kernels.graphs import Replayed
+from mmtkit.models.kernels.graphs import GraphedBackward
 from mmtkit.models.networks import Batch, Network, Trainable
 from mmtkit.models.training.objectives import Objective
 
@@ -51,14 +52,14 @@ class Gradients:
         self.device = device = network.device
         self.bfloat16 = use_bfloat16(settings.precision, device.type)
         self._loss: nn.Module = _Loss(network, objective)
-        self._backward = self._plain_backward
+        self._backward: Callable[[Batch, Tensor], Tensor] = self._plain_backward
         # An extra loss may compare a batch's rows with each other, so there it stays whole.
-        extra_loss = getattr(type(network), "extra_loss", Network.extra_loss)
-        divisible = device.type == "cpu" and extra_loss is Network.extra_loss
+        cls = type(network)
+        has_extra_loss = issubclass(cls, Network) and cls.extra_loss is not Network.extra_loss
+        divisible = device.type == "cpu" and not has_extra_loss
         self._image_values = data.examples.image_values if divisible else 0
         if settings.graphs and device.type == "cuda":
-            trained = network.trained_parameters()
-            self._backward = Replayed(self._plain_backward, trained)  # type: ignore[assignment]
+            self._backward = GraphedBackward(self._plain_backward, network.trained_parameters())
         if team.size > 1:
             on_gpu = device.type == "cuda"
             if on_gpu:
@@ -80,8 +81,8 @@ class Gradients:
         for number, piece in pieces.items():
             # A process without rows still has to join the exchange, with a gradient of zero.
             share = self.data.weight(piece) / total
-            holds_back = self.team.size > 1 and number != max(pieces)
-            with self._loss.no_sync() if holds_back else nullcontext():  # type: ignore[operator]
+            defer_sync = self.team.size > 1 and number != max(pieces)
+            with self._loss.no_sync() if defer_sync else nullcontext():  # type: ignore[operator]
                 with self._mixed_precision():
                     batch = self._batch(piece if len(piece) else rows[:1], rows)
                 with seeded(self.device, seed, step, number):
@@ -109,7 +110,7 @@ class Gradients:
 
     def _mixed_precision(self) -> torch.autocast:
         cached = not self.settings.graphs  # a graph must cast the weights anew at each replay
-        return torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cached)
+        return torch.autocast(self.device.type, torch.bfloat16, self.bfloat16, cache_enabled=cached)
 
     def _plain_backward(self, batch: Batch, share: Tensor) -> Tensor:
         with self._mixed_precision():

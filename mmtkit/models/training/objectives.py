@@ -1,7 +1,8 @@
 """An objective turns a batch into a loss. The trainer knows nothing else about it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from torch import Tensor
 from torch.nn import functional as F
@@ -18,8 +19,7 @@ class Loss(NamedTuple):
     tokens: Tensor  # how many predictions it is the mean of
 
 
-class Objective(Protocol):
-    def __call__(self, network: Any, batch: Batch, /) -> Loss: ...
+Objective = Callable[[Any, Batch], Loss]  # takes the kind of network that it is for
 
 
 @dataclass(frozen=True)

@@ -52,21 +52,21 @@ class Task(ABC, Generic[M]):
     def arch(self) -> str:
         return architecture_name(self.network_class)
 
-    def plans(self, rows: TrainingSet, recipe: Recipe, tokenized: bool) -> list[TokenizerPlan]:
+    def plans(self, dataset: TrainingSet, recipe: Recipe, tokenized: bool) -> list[TokenizerPlan]:
         plans = []
         for lang, steps in zip(self.languages, self.steps, strict=True):
             if steps is None:
-                steps = [*([] if tokenized else self._word_steps(lang, recipe)), LEARNED_BPE]
-            plans.append(TokenizerPlan(lang, PipelinePlan(steps, rows.protected)))
+                words = [] if tokenized else self._word_steps(lang, recipe)
+                steps = [*words, LEARNED_BPE]
+            plans.append(TokenizerPlan(lang, PipelinePlan(steps, dataset.protected)))
         return plans
 
     def _word_steps(self, lang: str, recipe: Recipe) -> list[str]:
         if recipe.text.lossless:
             return lossless_steps(lang)
         # Only sources are normalised, so that outputs keep the typography of their language.
-        return word_steps(
-            lang, normalize=self.network_class.reads_text and lang == self.languages[0]
-        )
+        is_source = self.network_class.reads_text and lang == self.languages[0]
+        return word_steps(lang, normalize=is_source)
 
     def max_tokens(self, recipe: Recipe) -> int:
         """The most that a line may have."""
@@ -94,7 +94,8 @@ class Task(ABC, Generic[M]):
     @abstractmethod
     def model(
         self, base: TrainedModel, data: Prepared, recipe: Recipe, init: TrainedModel | None
-    ) -> M: ...
+    ) -> M:
+        """`base` as the kind of model that this task makes."""
 
     @abstractmethod
     def validate(self, model: M, valid: ValidationSet) -> Validation: ...
@@ -131,7 +132,8 @@ class _Generation(Task[G]):
         return {"valid_bleu": bleu.score, "valid_bleu_signature": bleu.signature}
 
     @abstractmethod
-    def _length_slack(self, texts: Sequence[TokenArray]) -> int: ...
+    def _length_slack(self, texts: Sequence[TokenArray]) -> int:
+        """By how many tokens an output may exceed twice its source."""
 
     @abstractmethod
     def _log_probs(self, model: G, valid: ValidationSet) -> list[NDArray[np.float32]]: ...
@@ -242,7 +244,7 @@ class MaskedPretraining(Task[Pretrained]):
         figures = {f"valid_{k}": value for k, value in found.figures().items() if k != "loss"}
         counts = 1 + np.bincount(pairs.sources.ids, minlength=size)
         counts += np.bincount(pairs.targets.ids, minlength=size)
-        counts[model.network.special_ids.end] += 3 * len(pairs)
+        counts[model.network.special_ids.end] += 3 * len(pairs)  # a pair's ends, but its first
         log_probs = np.log(counts / counts.sum())[found.tokens.numpy()]
         figures["frequency_perplexity"] = float(np.exp(-log_probs.mean()))
         if len(found.labels):

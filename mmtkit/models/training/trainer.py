@@ -100,8 +100,8 @@ class Trainer:
         self.average = WeightAverage(network, settings)
         self.progress = Progress()
         self._epoch_batches = 1
-        self._unread: list[Tensor] = []  # each step's loss, tokens and gradient norm
-        self._note = ""
+        self._pending_losses: list[Tensor] = []  # each step's loss, tokens and gradient norm
+        self._bar_note = ""
 
     def run(self) -> Progress:
         self._load_checkpoint()
@@ -114,13 +114,13 @@ class Trainer:
             while not progress.finished:
                 rows, upcoming = next(batches)
                 self._step(rows, upcoming, log)
-                progress.seconds, stop = self._agree(began, signals)
-                progress.finished = self._share_done() >= 1
+                progress.seconds, stop = self._synchronize(began, signals)
+                progress.finished = self._fraction_done() >= 1
                 every = settings.valid_every
                 due = upcoming is None if every == "epoch" else progress.step % every == 0
                 if due or progress.finished:
                     self._validate(log)
-                    progress.seconds, stop = self._agree(began, signals)
+                    progress.seconds, stop = self._synchronize(began, signals)
                 overdue = progress.seconds - saved_at > 60 * settings.checkpoint_minutes
                 if stop or ((due or overdue) and not progress.finished):
                     self._save_checkpoint(log)
@@ -132,10 +132,11 @@ class Trainer:
                         "and without --force).",
                         stop,
                     )
-                bar.show(progress.step, round(progress.step / self._share_done()), self._note)
+                expected_steps = round(progress.step / self._fraction_done())
+                bar.show(progress.step, expected_steps, self._bar_note)
         return progress
 
-    def _agree(self, began: float, signals: list[int]) -> tuple[float, int]:
+    def _synchronize(self, began: float, signals: list[int]) -> tuple[float, int]:
         """The time so far, and any signal. All processes must make the same move next."""
         seconds, received = zip(*self.team.gather((time.monotonic() - began, signals)), strict=True)
         return max(seconds), next(chain(*received), 0)
@@ -151,7 +152,7 @@ class Trainer:
                 yield rows, upcoming
             progress.epoch, progress.batches_done = progress.epoch + 1, 0
 
-    def _share_done(self) -> float:
+    def _fraction_done(self) -> float:
         settings, progress = self.settings, self.progress
         by_clock = progress.seconds / (60 * (settings.max_minutes or math.inf))
         epochs = progress.epoch + progress.batches_done / self._epoch_batches
@@ -165,12 +166,12 @@ class Trainer:
         loss_and_tokens = self.gradients(rows, upcoming, self.seed, step)
         parameters = self.network.trained_parameters()
         norm = torch.nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None])
-        self._unread.append(torch.cat([loss_and_tokens, norm[None]]))
+        self._pending_losses.append(torch.cat([loss_and_tokens, norm[None]]))
         if self.settings.clip_norm:
             torch.nn.utils.clip_grads_with_norm_(parameters, self.settings.clip_norm, norm)
         if self.settings.clip_value:
             torch.nn.utils.clip_grad_value_(parameters, self.settings.clip_value)
-        rate_share = self.settings.rate_share(step, self._share_done())
+        rate_share = self.settings.rate_share(step, self._fraction_done())
         self.optimizers.step(rate_share)
         self.gradients.clear()
         self.average.after_step(step)
@@ -181,11 +182,11 @@ class Trainer:
 
     def _read_losses(self) -> None:
         """This comes before anything is saved, so weights that are not finite never are."""
-        if not self._unread:
+        if not self._pending_losses:
             return
         began, progress = time.monotonic(), self.progress
-        steps = np.sum(self.team.gather(torch.stack(self._unread).tolist()), 0).tolist()
-        self._unread = []
+        steps = np.sum(self.team.gather(torch.stack(self._pending_losses).tolist()), 0).tolist()
+        self._pending_losses = []
         for step, (loss, tokens, norm) in enumerate(steps, progress.step + 1 - len(steps)):
             self._check_finite(loss + norm, f"at step {step}")
             progress.tokens += int(tokens)
@@ -204,15 +205,14 @@ class Trainer:
             }
             log.write("train", progress.step, figures)
             progress.unlogged_loss, progress.unlogged_tokens = 0.0, 0
-            self._note = f"loss {figures['loss']:.2f}"
+            self._bar_note = f"loss {figures['loss']:.2f}"
 
     def _validate(self, log: TrainingLog) -> None:
         self._read_losses()
         progress, network = self.progress, self.average.for_validation()
         result = self.team.share(self.validate(network) if self.folder else Validation({}, []))
-        self._check_finite(
-            sum(result.figures.values()), f"in validation after step {progress.step}"
-        )
+        total = sum(result.figures.values())
+        self._check_finite(total, f"in validation after step {progress.step}")
         progress.validations_since_best += 1
         if result.rank > progress.best_rank:
             if self.folder:
