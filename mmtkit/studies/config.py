@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
     ValidationInfo,
@@ -105,7 +106,7 @@ class Extraction(Settings):
 
 
 class System(_Table):
-    """How to train a model."""
+    """How to train a model and, in a grid, how it translates."""
 
     arch: Any = "transformer"  # a name, `package.module:Class` or, from Python, the class
     preset: str | None = None
@@ -113,6 +114,24 @@ class System(_Table):
     steps: dict[str, list[str]] = {}  # by language: its whole pipeline
     train: Prefixes | None = None  # in place of the study's
     features: Path | None = None  # likewise
+    init: str | None = None  # `hf:NAME`: a pre-trained translator to tune
+    tune: str | None = None
+    objective: Literal["vgamt", "zerommt"] | None = None  # of visual-adapters
+
+    model: str | None = None  # in place of a training: `hf:NAME`, or another system's name
+    guidance: NonNegativeFloat | None = None
+    prompt: str | None = None
+    pictures: bool | None = None  # false keeps them from a vision-language model
+    rerank: str | None = None
+    rerank_weight: NonNegativeFloat | None = None
+    lexicon: Path | None = None
+
+    of_translating: ClassVar = frozenset(
+        ["model", "guidance", "prompt", "pictures", "rerank", "rerank_weight", "lexicon"]
+    )
+
+    def for_training(self) -> Self:
+        return self.model_copy(update=dict.fromkeys(self.of_translating))
 
 
 class StudyConfig(_Table):

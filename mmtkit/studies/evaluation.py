@@ -13,6 +13,7 @@ from mmtkit.core import Corpus, InputError, Score, read_lines, write_lines
 from mmtkit.core.manifests import read_json, write_json
 from mmtkit.studies.steps import Step
 from mmtkit.studies.training import Trained, Workshop
+from mmtkit.studies.translators import Judged
 from mmtkit.tokenize import Pipeline, multi30k_steps
 
 RESULT = "result.json"
@@ -22,7 +23,7 @@ RESULT = "result.json"
 class Run:
     """One model, and the steps that judge it. They are by test set, and then by metric."""
 
-    model: Trained
+    translator: Judged
     translations: dict[str, Step] = field(default_factory=dict)
     scores: dict[tuple[str, str], Step] = field(default_factory=dict)
     image_use: dict[str, Step] = field(default_factory=dict)
@@ -30,7 +31,8 @@ class Run:
     @property
     def steps(self) -> list[Step]:
         judging = (self.translations, self.scores, self.image_use)
-        return [self.model.step, *(step for steps in judging for step in steps.values())]
+        training = filter(None, [self.translator.model.step])
+        return [*training, *(step for steps in judging for step in steps.values())]
 
 
 class Evaluation:
@@ -53,23 +55,24 @@ class Evaluation:
             config.tgt, config.tokenized, config.lowercase, protocol, comet_model, workshop.device
         )
 
-    def add(self, name: str, model: Trained) -> Run:
+    def add(self, name: str, model: Trained | Judged) -> Run:
         """The steps are named `translate/NAME/TEST`, and so on."""
-        run, src, tgt = Run(model), self.config.src, self.config.tgt
-        if model.lowercases and not (self.config.lowercase or self.config.protocol):
+        translator = model if isinstance(model, Judged) else Judged(model)
+        run, src, tgt = Run(translator), self.config.src, self.config.tgt
+        if translator.model.lowercases and not (self.config.lowercase or self.config.protocol):
             raise InputError(
                 f"{name} writes lower case, and would lose for that alone. "
                 'Set lowercase = true, or protocol = "multi30k".'
             )
         how = self.config.model_dump(include={"tgt", "tokenized", "lowercase", "protocol"})
         for test, prefix in self.tests.items():
-            inputs = partial(self.workshop.materials.corpus_inputs, prefix)
+            inputs = partial(self._corpus_inputs, prefix)
             run.translations[test] = translation = self.study.add(
                 f"translate/{name}/{test}",
-                partial(self._translate, model, test),
-                inputs=[*model.inputs, *inputs([src], model.store)],
-                settings=model.search,
-                code=model.code,
+                partial(self._translate, translator, test),
+                inputs=[*translator.inputs, *inputs([src], translator.image_sources)],
+                settings=translator.settings,
+                code=translator.code,
             )
             inputs([src, tgt])  # checks that they line up
             for metric in self.config.metrics:
@@ -82,13 +85,13 @@ class Evaluation:
                     code=[analysis, tokenize],
                     cheap=True,  # and scores that share a column must share their signature
                 )
-            if model.store:
+            if translator.image_sources:
                 run.image_use[test] = self.study.add(
                     f"image-use/{name}/{test}",
-                    partial(self._probe, model, test),
-                    inputs=[*model.inputs, *inputs([src, tgt], model.store)],
-                    settings=[model.search, how],
-                    code=[analysis, *model.code],
+                    partial(self._probe, translator, test),
+                    inputs=[*translator.inputs, *inputs([src, tgt], translator.image_sources)],
+                    settings=[translator.settings, how],
+                    code=[analysis, *translator.code],
                 )
         return run
 
@@ -111,11 +114,20 @@ class Evaluation:
         scores = {name: Score(**saved[name]) for name in ("right_images", "wrong_images")}
         return analysis.ImageUse(**(saved | scores))
 
-    def _translate(self, model: Trained, test: str, folder: Path) -> None:
+    def _corpus_inputs(
+        self, prefix: Path, languages: Sequence[str], image_sources: Sequence[Path] = ()
+    ) -> list[Path]:
+        """The test set's files. Each of the `image_sources` must have all its images."""
+        files = self.workshop.materials.corpus_inputs(prefix, languages)
+        for source in image_sources:
+            files = self.workshop.materials.corpus_inputs(prefix, languages, source)
+        return files
+
+    def _translate(self, model: Judged, test: str, folder: Path) -> None:
         corpus = Corpus.read(self.tests[test], [self.config.src])
         translator, sources = model.load(), corpus[self.config.src]
         translator.check_lengths(sources, f"{corpus.name}.{self.config.src}")
-        outputs = translator.translate(sources, corpus.images)
+        outputs = translator.translate(sources, corpus.images if translator.uses_images else None)
         write_lines(folder / f"output.{self.config.tgt}", outputs)
 
     def _score(self, translation: Step, test: str, metric: str, folder: Path) -> None:
@@ -126,7 +138,7 @@ class Evaluation:
         result = {"score": asdict(found.score), "sentences": found.sentences}
         write_json(folder / RESULT, result | {"statistics": found.statistics.tolist()})
 
-    def _probe(self, model: Trained, test: str, folder: Path) -> None:
+    def _probe(self, model: Judged, test: str, folder: Path) -> None:
         result = analysis.image_use(
             model.load(), self.corpus(test), metric=self.scoring.metric("bleu")
         )

@@ -4,10 +4,11 @@ from collections.abc import Container, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from mmtkit import features
+from mmtkit import features, models
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.leaks import without_held_out
+from mmtkit.core.model_names import HUB_PREFIX
 from mmtkit.core.prefixes import corpus_files
 from mmtkit.features import PictureFolder, check_extractor_name
 from mmtkit.studies.config import StudyConfig, by_language
@@ -25,6 +26,7 @@ class Materials:
         self._checked_rows = cache(self._check_corpus)
         self.rows_kept = cache(self._rows_kept)
         self.known_images = cache(self._open_images)
+        self.checkpoint = cache(self._find_checkpoint)
         self.store = config.locate(config.features) if config.features else None
         if config.extract:
             self.store = (study.steps.get("features") or self._add_extraction()).folder
@@ -67,6 +69,13 @@ class Materials:
             self.without_tests(corpus), Corpus.read(valid, languages), languages
         )
         return rows_digest(kept, languages) if len(kept) < len(corpus) else None
+
+    def _find_checkpoint(self, name: str) -> models.Checkpoint:
+        """The folder of `hf:FOLDER` is relative to the config, as every path is."""
+        bare = name.removeprefix(HUB_PREFIX)
+        folder = self.config.locate(bare)
+        is_folder = bare and (folder.is_dir() or bare.startswith("."))
+        return models.Checkpoint.find(str(folder) if is_folder else name)
 
     def _add_extraction(self) -> Step:
         config = self.config
@@ -119,6 +128,7 @@ class Materials:
         return len(corpus)
 
     def _open_images(self, store: Path) -> Container[str]:
-        if self.study.maker_of(store) and self.config.image_dir:
-            return PictureFolder(self.config.locate(self.config.image_dir))
+        pictures = self.config.image_dir and self.config.locate(self.config.image_dir)
+        if pictures and (store == pictures or self.study.maker_of(store)):
+            return PictureFolder(pictures)
         return features.open_store(store)

@@ -102,7 +102,11 @@ def _write(panels: Sequence[Panel], find: Callable[[Done], Findings], folder: Pa
     logs = {
         name: [analysis.read_log(step.folder / LOG) for step in trained]
         for name, runs in panels[0].systems.items()
-        if (trained := [run.model.step for run in runs if run.model.step in done])
+        if (
+            trained := [
+                step for run in runs if (step := run.translator.model.step) and step in done
+            ]
+        )
     }
     notes = [config.note, notice]
     if failed:
@@ -208,8 +212,8 @@ def _examples(panel: Panel, test: str, done: Done) -> analysis.Examples:
             if run.scores[test, metric] in done:
                 first.setdefault(name, run)
     # Today's code may not load a stale model, and would not show what that model did.
-    current = {name: run.model for name, run in first.items() if not is_stale(run.steps, done)}
-    seeing = [(name, model) for name, model in current.items() if model.store][:INSPECTED_SYSTEMS]
+    current = {n: run.translator for n, run in first.items() if not is_stale(run.steps, done)}
+    seeing = [(n, t.model) for n, t in current.items() if t.shows_attention][:INSPECTED_SYSTEMS]
     return analysis.Examples(
         corpus[config.tgt],
         {

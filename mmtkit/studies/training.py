@@ -8,16 +8,23 @@ from typing import Any, Literal
 from mmtkit import features, models
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
+from mmtkit.core.model_names import HUB_PREFIX, is_hub_name
 from mmtkit.models import (
     CHECKPOINT,
     Recipe,
     architecture_name,
-    find_architecture,
     find_device,
     open_model,
     resolve_recipe,
+    translator_architecture,
 )
-from mmtkit.models.networks import NETWORKS, OBJECTIVES, Trainable
+from mmtkit.models.networks import (
+    NETWORKS,
+    OBJECTIVES,
+    PretrainedTranslator,
+    Trainable,
+    VisualAdapters,
+)
 from mmtkit.studies.config import StudyConfig, System, by_language, layered
 from mmtkit.studies.materials import Materials
 from mmtkit.studies.runner import Study
@@ -45,14 +52,14 @@ class Trained:
         """What runs when it is loaded."""
         return _code_of(self.network)
 
-    def load(self, **search: Any) -> Any:
+    def load(self, **options: Any) -> Any:
         ours = self.network in NETWORKS.values()
         return open_model(
             self.step.folder,
             features=features.open_store(self.store) if self.store else None,
             user_modules=[] if ours else [self.network.__module__],
             device=self.device,
-            **(self.search | search),
+            **(self.search | options),
         )
 
 
@@ -62,6 +69,39 @@ def _code_of(network: type[Trainable]) -> list[Any]:
         if network.uses_images or network.imagines
         else [models, network]
     )
+
+
+def _network_class(system: System) -> type[Trainable]:
+    if system.init is not None and not is_hub_name(system.init):
+        raise InputError(f'init is {system.init!r}. Write it as "hf:NAME" or "hf:FOLDER".')
+    arch = system.arch if "arch" in system.model_fields_set else None
+    cls = translator_architecture(arch, system.tune, system.init)
+    if issubclass(cls, PretrainedTranslator) != bool(system.init):
+        raise InputError('init = "hf:NAME" goes with tune or visual-adapters, and they with it.')
+    if system.objective and not issubclass(cls, VisualAdapters):
+        raise InputError("objective has no effect without visual-adapters. Leave it out.")
+    return cls
+
+
+def _saved_settings(
+    init: Trained | None, base: models.BaseModel | None
+) -> models.SavedSettings | None:
+    if base:
+        return models.SavedSettings(base.settings, base.sizes.joint_vocabulary)
+    if init:
+        return models.SavedSettings(init.recipe.model, init.recipe.text.joint_vocabulary)
+    return None
+
+
+def split_search(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Flat settings as those of the search, by their bare names, and all the others."""
+    search, others = {}, {}
+    for key, value in settings.items():
+        if (name := key.removeprefix("search.")) in models.SearchSettings.model_fields:
+            search[name] = value
+        else:
+            others[key] = value
+    return search, others
 
 
 class Workshop:
@@ -90,34 +130,43 @@ class Workshop:
 
         `pairs` is the size that the preset goes by. It is needed if a step writes the data.
         """
-        cls = find_architecture(system.arch)
+        for key in system.model_dump(include=set(system.of_translating), exclude_none=True):
+            raise InputError(f"{key} is for the systems of a grid. Leave it out.")
+        cls = _network_class(system)
         pretrains = cls in OBJECTIVES.values()
         if cls.reads_text == (kind == "captioner") or pretrains != (kind == "pretraining"):
             raise InputError(f"{system.arch} is not a {kind}.")
-        store = self._store_for(system, cls)
+        store, base = self._store_for(system, cls), self._base_of(system, languages)
+        # ZeroMMT makes its own targets, so its corpus may be captions alone.
+        learned = languages[:1] if system.objective == "zerommt" else languages
         inputs = [
             path
-            for prefix in (*train, valid)
+            for prefix, columns in (*((prefix, learned) for prefix in train), (valid, languages))
             for path in self.materials.corpus_inputs(
-                prefix, languages, store, all_images=cls.uses_images
+                prefix, columns, store, all_images=cls.uses_images
             )
         ]
         own_steps = by_language(system.steps, self.config.languages())
-        given = {} if init else self.config.steps | own_steps  # an init brings its own
+        given = {} if init or base else self.config.steps | own_steps  # an init brings its own
         specs = {lang: given.get(lang) for lang in languages}
         self.materials.segmenter_steps(given)  # checks them all
         steps, step_files = self.materials.segmenter_steps(specs)
-        pairs = pairs or sum(self.materials.rows(p, languages) for p in train)
-        overrides, recipe = self._settings(system, cls, pairs, init)
+        pairs = pairs or sum(self.materials.rows(p, learned) for p in train)
+        overrides, recipe = self._settings(system, cls, pairs, _saved_settings(init, base))
         options = {"seed": seed, "tokenized": self.config.tokenized, **(init_options or {})}
+        if system.objective:
+            options["objective"] = system.objective
+        start = HUB_PREFIX + base.checkpoint.name if base else init and init.step.folder
+
+        arch = cls if base else system.arch
 
         def run(folder: Path) -> None:
             # Training itself drops the rows of `valid`.
-            corpus = self.materials.without_tests(Corpus.read_all(train, languages))
+            corpus = self.materials.without_tests(Corpus.read_all(train, learned))
             corpora = corpus, Corpus.read(valid, languages)
             common: dict[str, Any] = options | {
-                "objective" if kind == "pretraining" else "arch": system.arch,
-                "init": init and init.step.folder,
+                "objective" if kind == "pretraining" else "arch": arch,
+                "init": start,
                 "features": features.open_store(store) if store else None,
                 "preset": system.preset,
                 "preset_pairs": pairs,
@@ -142,8 +191,10 @@ class Workshop:
             "steps": [[lang, own and list(map(self._movable, own))] for lang, own in specs.items()],
             **options,
         }
+        if base:
+            settings["base"] = base.checkpoint.revision
         # The test sets are no inputs, so a new one that removes no row repeats no training.
-        if rows := self.materials.rows_kept(tuple(train), valid, tuple(languages)):
+        if rows := self.materials.rows_kept(tuple(train), valid, tuple(learned)):
             settings["rows"] = rows
         step = self.study.add(
             name,
@@ -158,18 +209,27 @@ class Workshop:
         return Trained(step, reads, search, cls, self.device, lowercases, recipe)
 
     def _settings(
-        self, system: System, cls: type[Trainable], pairs: int, init: Trained | None
+        self, system: System, cls: type[Trainable], pairs: int, saved: models.SavedSettings | None
     ) -> tuple[dict[str, Any], Recipe]:
         """The training's overrides, without the search, and all that they come to."""
         given = layered({} if cls in OBJECTIVES.values() else self.config.settings, system.settings)
-        saved = None
-        if init:
+        if saved:
             theirs = models.TextSettings.of_segmenters
             given = {k: v for k, v in given.items() if k.removeprefix("text.") not in theirs}
-            saved = models.SavedSettings(init.recipe.model, init.recipe.text.joint_vocabulary)
         recipe = resolve_recipe(cls, pairs, system.preset, None, given, saved)
-        search = models.SearchSettings.model_fields
-        return {k: v for k, v in given.items() if k.removeprefix("search.") not in search}, recipe
+        _, overrides = split_search(given)
+        return overrides, recipe
+
+    def _base_of(self, system: System, languages: Sequence[str]) -> models.BaseModel | None:
+        """The pre-trained translator that it tunes. Its weights are not read yet."""
+        if system.init is None:
+            return None
+        if self.config.tokenized or system.steps:
+            raise InputError(
+                f"{system.init} reads raw text with its own tokenizer. "
+                "Leave out tokenized, and this system's steps."
+            )
+        return models.BaseModel(self.materials.checkpoint(system.init), *languages)
 
     def _store_for(self, system: System, cls: type[Trainable]) -> Path | None:
         if not (cls.uses_images or cls.imagines):

@@ -187,7 +187,7 @@ class ChatTranslator:
         start = processor.tokenizer.bos_token
         inputs = processor(
             text=texts,
-            images=pictures and [[picture] for picture in pictures],
+            images=[[picture] for picture in pictures] if pictures else None,
             add_special_tokens=not (start and texts[0].startswith(start)),
             padding=True,
             return_tensors="pt",

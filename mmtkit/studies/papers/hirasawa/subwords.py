@@ -100,7 +100,7 @@ def _findings(
 def _segmentation(
     evaluation: Evaluation, run: Run, test: str, training: Corpus, lang: str
 ) -> analysis.Segmentation:
-    (segmenter,) = (t.segmenter for t in run.model.load().tokenizers if t.lang == lang)
+    (segmenter,) = (t.segmenter for t in run.translator.load().tokenizers if t.lang == lang)
     corpus, metric = evaluation.corpus(test), evaluation.config.metrics[0]
     return analysis.Segmentation(
         [" ".join(segmenter.segment(line)) for line in corpus.column(lang)],
