@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from functools import cache
 
 # Not codes of any standard, but common as the endings of corpus files.
-_NICKNAMES = {"chinese": "zh", "cn": "zh", "japanese": "ja", "jp": "ja", "kr": "ko"}
+_NICKNAMES = {"chinese": "zh", "cn": "zh", "jap": "ja", "japanese": "ja", "jp": "ja", "kr": "ko"}
 
 
 @cache
 def base_language(code: str) -> str:
     """The shortest code of the language: `ko` for `KO`, `kor` and `kor_Hang`; `zh` for `cmn`."""
     base = _subtags(code)[0]
-    if not re.fullmatch("[a-z]{3}", base):
+    if base in _NICKNAMES or not re.fullmatch("[a-z]{3}", base):
         return _NICKNAMES.get(base, base)
     import langcodes  # on use, since its tables are slow to load
 

@@ -1,6 +1,6 @@
 """Networks, training, search and saved models."""
 
-from mmtkit.models.api import pretrain, train, train_captioner
+from mmtkit.models.api import pretrain, train, train_captioner, translator_architecture
 from mmtkit.models.architectures import architecture_name, find_architecture
 from mmtkit.models.config import Recipe, SearchSettings, TextSettings
 from mmtkit.models.contract import check_architecture
@@ -57,4 +57,5 @@ __all__ = [
     "torchrun_team",
     "train",
     "train_captioner",
+    "translator_architecture",
 ]

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from mmtkit.core import Corpus, StrPath, unknown_name
+from mmtkit.core import Corpus, InputError, StrPath, unknown_name
+from mmtkit.core.model_names import is_hub_name
 from mmtkit.core.sequences import as_strings
 from mmtkit.core.stores import Features
 from mmtkit.core.team import ALONE, Team
@@ -12,11 +13,19 @@ from mmtkit.models.folder.manifest import open_manifest
 from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.masked_lm import Pretrained
 from mmtkit.models.inference.translator import Model
-from mmtkit.models.networks import OBJECTIVES, Network, Trainable
+from mmtkit.models.networks import (
+    OBJECTIVES,
+    TUNINGS,
+    Network,
+    PretrainedTranslator,
+    Trainable,
+    VisualAdapters,
+)
 from mmtkit.models.training.fit import Options, fit
-from mmtkit.models.training.tasks import Captioning, MaskedPretraining, Translation
+from mmtkit.models.training.tasks import Captioning, MaskedPretraining, Translating
 from mmtkit.models.training.trainer import OnValidation
 from mmtkit.models.training.transfer import CrossAttention
+from mmtkit.models.training.tuning import VISUAL_TASKS, Tuning
 from mmtkit.tokenize import Steps
 
 
@@ -28,6 +37,8 @@ def train(
     tgt: str,
     out: StrPath,
     arch: str | type[Network] | None = None,
+    tune: str | None = None,
+    objective: str | None = None,
     src_steps: Steps | None = None,
     tgt_steps: Steps | None = None,
     captions: Corpus | None = None,
@@ -59,9 +70,11 @@ def train(
         tgt: The language to translate into.
         out: The folder to save it in.
         arch: A name, or a class of your own. By default that of `init`, or else `transformer`.
+        tune: What of a pre-trained translator trains: `lora` (the default), `adapters` or `full`.
+        objective: For `visual-adapters`: `vgamt` (the default), or `zerommt` for captions alone.
         src_steps: Replace the source's whole pipeline. A bare `"bpe"` is learned from the data.
         tgt_steps: The same for the target.
-        captions: For `imagination`: images captioned in `src`, without translations.
+        captions: For `imagination` and `vgamt`: images captioned in `src`, without translations.
         cross_attention: After pre-training: start it at `random`, or as a `copy` of self-attention.
         features: A feature store, a folder of pictures, or the path of either.
         extractor: For a folder of pictures. By default that of `init`, or else the architecture's.
@@ -70,7 +83,7 @@ def train(
         config: A TOML file of settings, which override the preset.
         settings: Such as `{"max_steps": 500}`. They override both.
         tokenized: The words are split already, and outputs stay split.
-        init: A saved model, whose weights, segmenters and vocabulary it starts from.
+        init: A saved model, or a pre-trained translator as `hf:NAME`, to start from.
         adapt_min_count: With `init`: keep whole each word that `corpus` has so often.
         user_modules: The modules that `init` may import its own classes from.
         seed: Of all random choices.
@@ -81,8 +94,12 @@ def train(
         team: The processes that share the work, from `torchrun_team`.
         on_validation: Gets the step and the figures of each validation. True from it ends training.
     """
-    network_class = _architecture(arch, "transformer", init, user_modules)
-    task = Translation(network_class, [src, tgt], [src_steps, tgt_steps])
+    network_class = translator_architecture(arch, tune, init, user_modules)
+    task = _translation_task(network_class, objective)(
+        network_class, [src, tgt], [src_steps, tgt_steps]
+    )
+    if isinstance(task, Tuning) and init is None:
+        raise InputError(f"{task.arch} needs a pre-trained translator: --init hf:NAME.")
     return fit(task, corpus, valid, Options.among(locals()))
 
 
@@ -161,12 +178,40 @@ def pretrain(
     return fit(task, corpus, valid, Options.among(locals()))
 
 
+def translator_architecture(
+    arch: str | type[Network] | None,
+    tune: str | None,
+    init: StrPath | None,
+    user_modules: Collection[str] = (),
+) -> type[Trainable]:
+    """The network that `train` builds for these of its arguments."""
+    if tune is None:
+        default = "lora" if is_hub_name(init) else "transformer"
+        return _architecture(arch, default, init, user_modules)
+    if tune not in TUNINGS:
+        raise unknown_name("way to tune", tune, TUNINGS)
+    if not issubclass(network_class := find_architecture(arch or tune), TUNINGS[tune]):
+        raise InputError(f"The architecture {arch} cannot be tuned by {tune}. Leave out one.")
+    return network_class
+
+
+def _translation_task(network_class: type[Trainable], objective: str | None) -> type[Translating]:
+    if issubclass(network_class, VisualAdapters):
+        if objective not in (None, *VISUAL_TASKS):
+            raise unknown_name("objective", str(objective), VISUAL_TASKS)
+        return VISUAL_TASKS[objective or "vgamt"]
+    if objective is not None:
+        raise InputError("In a translator's training, --objective is for visual-adapters.")
+    return Tuning if issubclass(network_class, PretrainedTranslator) else Translating
+
+
 def _architecture(
     arch: str | type[Network] | None,
     default: str,
     init: StrPath | None,
     user_modules: Collection[str],
 ) -> type[Trainable]:
-    if arch is None and init and (saved := open_manifest(init).arch) not in OBJECTIVES:
+    saved = open_manifest(init).arch if arch is None and init and not is_hub_name(init) else None
+    if saved and saved not in OBJECTIVES:
         return find_architecture(saved, user_modules)
     return find_architecture(arch or default)

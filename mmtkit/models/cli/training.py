@@ -9,9 +9,10 @@ from mmtkit import features, models
 from mmtkit.core import Corpus, commands
 from mmtkit.core.commands import option_group
 from mmtkit.core.manifests import to_json
-from mmtkit.models.networks import ARCHITECTURES, OBJECTIVES
+from mmtkit.models.networks import ARCHITECTURES, OBJECTIVES, TUNINGS
 from mmtkit.models.recipe import parse_assignment, preset_names
 from mmtkit.models.training.transfer import CrossAttention
+from mmtkit.models.training.tuning import VISUAL_TASKS
 
 corpus_options = option_group(
     click.option(
@@ -50,7 +51,7 @@ run_options = option_group(
         help="Replaces the target's pipeline.",
     ),
     click.option(
-        "--init", metavar="MODEL", help="Start from its weights, segmenters and vocabulary."
+        "--init", metavar="MODEL", help="Start from a saved model, or a pre-trained hf:NAME."
     ),
     click.option(
         "--adapt-min-count",
@@ -108,15 +109,25 @@ def _as_arguments(
 @click.option(
     "--arch",
     metavar="NAME",
-    help=f"{', '.join(ARCHITECTURES)}, or your own package.module:Class. "
+    help=f"{', '.join(ARCHITECTURES)}, visual-adapters, or your own package.module:Class. "
     "Default: transformer, or that of --init.",
+)
+@click.option(
+    "--tune",
+    type=click.Choice(list(TUNINGS)),
+    help="With --init hf:NAME: what trains. Default: lora.",
+)
+@click.option(
+    "--objective",
+    type=click.Choice(list(VISUAL_TASKS)),
+    help="For visual-adapters. Default: vgamt. With zerommt, --train needs no translations.",
 )
 @click.option(
     "--captions",
     "caption_prefixes",
     multiple=True,
     metavar="PREFIX",
-    help="For imagination: images captioned in the source language, without translations.",
+    help="For imagination and vgamt: images captioned in the source language alone.",
 )
 @click.option(
     "--cross-attention",
@@ -141,10 +152,16 @@ def train(
     """
     options = _as_arguments(**options)
     languages = [src, *targets] if src else list(targets)
-    corpora = Corpus.read_all(prefixes, languages), Corpus.read(valid, languages)
+    trained_on = languages[:1] if options["objective"] == "zerommt" else languages
+    corpora = Corpus.read_all(prefixes, trained_on), Corpus.read(valid, languages)
     if src is None:
-        if options.pop("src_steps") or options.pop("cross_attention") or caption_prefixes:
-            raise click.UsageError("--src-step, --cross-attention and --captions need --src.")
+        given = [
+            options.pop(name) for name in ("src_steps", "cross_attention", "tune", "objective")
+        ]
+        if any(given) or caption_prefixes:
+            raise click.UsageError(
+                "--src-step, --cross-attention, --tune, --objective and --captions need --src."
+            )
         if not (options["arch"] or options["init"]):
             raise click.UsageError("A translator needs --src; a captioner, --arch object-relation.")
         steps = dict.fromkeys(targets, options.pop("tgt_steps"))

@@ -14,7 +14,7 @@ from mmtkit.core.progress import track
 from mmtkit.models.config import TextSettings
 from mmtkit.models.data.pairs import TokenArray
 from mmtkit.models.data.training_set import TrainingSet
-from mmtkit.models.tokenizer import SubwordTokenizer, Vocabulary, composed
+from mmtkit.models.tokenizer import SubwordTokenizer, Tokenizer, Vocabulary, composed
 from mmtkit.tokenize import PipelinePlan, fallback_tokens, learn_pipelines
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class TokenizerPlan(NamedTuple):
 
 
 class Prepared(NamedTuple):
-    tokenizers: list[SubwordTokenizer]  # one for each plan
+    tokenizers: list[Tokenizer]  # one for each language
     texts: list[TokenArray]  # likewise
     kept: NDArray[np.bool_]  # which rows of the corpus they hold
 
@@ -81,7 +81,7 @@ def prepare(
     workers: int | None,
 ) -> Prepared:
     """Learn what the plans leave open, and encode the rows that can be trained on."""
-    corpus, paired = dataset.joined(), len(dataset.corpus)
+    corpus = dataset.joined()
     raw = [
         track(map(composed, corpus.column(p.lang)), f"Splitting {p.lang}", len(corpus))
         for p in plans
@@ -90,20 +90,8 @@ def prepare(
     with learn_pipelines(steps, raw, merges, joint=settings.joint_bpe, workers=workers) as learned:
         pipelines = [pipeline for pipeline, _ in learned]
         texts = [_NumberedText.of(track(lines, "Encoding", len(corpus))) for _, lines in learned]
-    lengths = np.array([text.sentences.lengths for text in texts])  # (languages, rows)
-    empty = ~dataset.filled | (lengths[0] == 0)
-    empty[:paired] |= (lengths[:, :paired] == 0).any(0)
     max_length = min(settings.max_length, max_tokens)
-    too_long = ~empty & (lengths > max_length).any(0)
-    kept = ~empty & ~too_long
-    dropped = (
-        f"{empty.sum():,} with an empty side, and {too_long.sum():,} with more than "
-        f"{max_length} tokens (text.max_length)"
-    )
-    if not kept[:paired].any():
-        raise InputError(f"{corpus.name} has no pair to train on. Dropped: {dropped}.")
-    if not kept.all():
-        logger.warning(f"Dropped {(~kept).sum():,} of {len(kept):,} pairs: {dropped}.")
+    kept = usable_rows(dataset, [text.sentences for text in texts], max_length)
     texts = [_NumberedText(text.tokens, text.sentences.where(kept)) for text in texts]
 
     prepared, joint = Prepared([], [], kept), settings.joint_vocabulary
@@ -116,3 +104,24 @@ def prepare(
         prepared.tokenizers.append(tokenizer)
         prepared.texts.append(text.encoded(vocabulary))
     return prepared
+
+
+def usable_rows(
+    dataset: TrainingSet, texts: Sequence[TokenArray], max_length: int
+) -> NDArray[np.bool_]:
+    """Which rows are neither empty nor too long. It says how many others there are."""
+    paired = len(dataset.corpus)
+    lengths = np.array([text.lengths for text in texts])  # (languages, rows)
+    empty = ~dataset.filled | (lengths[0] == 0)
+    empty[:paired] |= (lengths[:, :paired] == 0).any(0)
+    too_long = ~empty & (lengths > max_length).any(0)
+    kept = ~empty & ~too_long
+    dropped = (
+        f"{empty.sum():,} with an empty side, and {too_long.sum():,} with more than "
+        f"{max_length} tokens (text.max_length)"
+    )
+    if not kept[:paired].any():
+        raise InputError(f"{dataset.corpus.name} has no pair to train on. Dropped: {dropped}.")
+    if not kept.all():
+        logger.warning(f"Dropped {(~kept).sum():,} of {len(kept):,} pairs: {dropped}.")
+    return kept

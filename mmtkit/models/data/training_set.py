@@ -24,6 +24,12 @@ class ValidationSet(NamedTuple):
     image_ids: list[str] | None
 
 
+def check_corpora(corpus: object, valid: object, captions: object) -> None:
+    for name, given in [("corpus", corpus), ("valid", valid), ("captions", captions or valid)]:
+        if not isinstance(given, Corpus):
+            raise InputError(f"{name} must be a Corpus, such as Corpus.read gives.")
+
+
 class TrainingSet:
     """`corpus` and then any `captions`, which have only its first language, less `valid`'s rows."""
 
@@ -35,9 +41,6 @@ class TrainingSet:
         languages: Sequence[str],
         network_class: type[Trainable],
     ) -> None:
-        for name, given in [("corpus", corpus), ("valid", valid), ("captions", captions or valid)]:
-            if not isinstance(given, Corpus):
-                raise InputError(f"{name} must be a Corpus, such as Corpus.read gives.")
         if not valid.filled_rows(languages).any():
             raise InputError(f"The validation corpus {valid.name} has no text.")
         self.valid, self.languages, self.network_class = valid, languages, network_class
@@ -46,8 +49,8 @@ class TrainingSet:
         self.filled = self.corpus.filled_rows(languages)  # which rows have all their text
         self.captions = None
         if captions is not None:
-            if not network_class.imagines:
-                raise InputError("Only imagination can learn from captions without translations.")
+            if not (network_class.imagines or network_class.reads_captions):
+                raise InputError("Only imagination and visual-adapters take --captions.")
             self.captions = without_held_out(captions, valid, languages[:1])
             self.filled = np.concatenate([self.filled, self.captions.filled_rows(languages[:1])])
 

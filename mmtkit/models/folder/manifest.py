@@ -1,6 +1,6 @@
 """`model.json`, and the files beside it that turn text into ids. Each must fit the others."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +14,7 @@ from mmtkit.core.outputs import StrPath, remove
 from mmtkit.core.results import ResultFolder
 from mmtkit.core.settings import Settings
 from mmtkit.models.folder import format_1
-from mmtkit.models.tokenizer import SubwordTokenizer, Vocabulary
+from mmtkit.models.tokenizer import SubwordTokenizer, Tokenizer, Vocabulary
 from mmtkit.tokenize import Pipeline
 
 FORMAT_VERSION = 2
@@ -43,9 +43,17 @@ class SavedSizes(Settings):
     region_labels: Size = 0
 
 
+class SavedBase(Settings):
+    """The Hugging Face model that has the tokenizer, and the weights that were not trained."""
+
+    name: str  # on the Hub, or a folder; it may be edited if the folder moves
+    revision: str
+
+
 class Manifest(Settings):
     format_version: int
     arch: str
+    base: SavedBase | None = None
     source: str | None = None
     target: str
     second_target: str | None = None
@@ -66,7 +74,8 @@ class Manifest(Settings):
 
     def checksum(self) -> str:
         """Of what the weights depend on. The search may be edited."""
-        return digest([self.arch, list(self.languages), self.settings, self.sizes.model_dump()])
+        parts = [self.arch, list(self.languages), self.settings, self.sizes.model_dump()]
+        return digest([*parts, self.base.revision, self.languages] if self.base else parts)
 
 
 def open_manifest(folder: StrPath) -> Manifest:
@@ -126,25 +135,29 @@ def load_segmenter(
     folder: StrPath, lang: str, *, user_modules: Collection[str] = ()
 ) -> SubwordTokenizer:
     """The Segmenter that splits and joins text in `lang` as a saved model does."""
-    tokenizers = open_tokenizers(folder, open_manifest(folder), user_modules)
+    manifest = open_manifest(folder)
+    if manifest.base:
+        raise InputError(
+            f"{folder} splits text with the tokenizer of {manifest.base.name}. "
+            "Load that with transformers.AutoTokenizer."
+        )
+    tokenizers = open_tokenizers(folder, manifest, user_modules)
     by_language = {tokenizer.lang: tokenizer for tokenizer in tokenizers}
     if (found := find_language(lang, by_language)) is None:
         raise InputError(f"{folder} has no language {lang!r}. Choose {' or '.join(by_language)}.")
     return by_language[found]
 
 
-def write_description(
-    folder: Path, names: Sequence[str], tokenizers: Sequence[SubwordTokenizer], **values: Any
-) -> None:
-    """Write each tokenizer's files under its name, and then the manifest, with `values`."""
-    named = dict(zip(names, tokenizers, strict=False))
+def write_description(folder: Path, by_role: Mapping[str, Tokenizer], **values: Any) -> None:
+    """Write the files of each tokenizer that is ours, and then the manifest, with `values`."""
+    named = {role: t for role, t in by_role.items() if isinstance(t, SubwordTokenizer)}
     for name, tokenizer in named.items():
         write_json(folder / f"{name}.vocabulary.json", tokenizer.vocabulary.tokens)
         remove(folder / f"{name}.segmenter")
         tokenizer.segmenter.save(folder / f"{name}.segmenter")
     manifest = Manifest(
         format_version=FORMAT_VERSION,
-        **{name: tokenizer.lang for name, tokenizer in named.items()},
+        **{role: tokenizer.lang for role, tokenizer in by_role.items()},
         **values,
         characters={
             name: "".join(sorted(tokenizer.characters)) for name, tokenizer in named.items()

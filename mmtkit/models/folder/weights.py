@@ -13,6 +13,7 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from mmtkit.core import InputError
 from mmtkit.core.outputs import write_bytes
 from mmtkit.models.folder.manifest import MANIFEST, WEIGHTS
+from mmtkit.models.networks import Trainable
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: str = "") -> None:
@@ -31,15 +32,18 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
         raise InputError(f"{path} is damaged or incomplete ({error}). Copy it again.") from error
 
 
-def save_weights(network: nn.Module, folder: Path) -> None:
-    write_tensors(folder / WEIGHTS, network.state_dict())
+def save_weights(network: Trainable, folder: Path) -> None:
+    write_tensors(folder / WEIGHTS, network.own_state())
 
 
-def load_weights(network: nn.Module, folder: Path) -> None:
+def load_weights(network: Trainable, folder: Path) -> None:
+    tensors, misfit = read_tensors(folder / WEIGHTS)[0], f"{folder / WEIGHTS} does not fit its"
+    if odd := sorted(tensors.keys() ^ network.own_state().keys()):
+        raise InputError(f"{misfit} {MANIFEST}. Only one of them has the tensor {odd[0]}.")
     try:
-        network.load_state_dict(read_tensors(folder / WEIGHTS)[0])
+        network.load_state_dict(tensors, strict=False)
     except RuntimeError as error:
-        raise InputError(f"{folder / WEIGHTS} does not fit its {MANIFEST}. {error}") from error
+        raise InputError(f"{misfit} {MANIFEST}. {error}") from error
     network.eval()
 
 

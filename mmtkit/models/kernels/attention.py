@@ -17,7 +17,9 @@ class FastAttention(Attention):
         both = self.key_value(memory).unflatten(-1, (2, self.heads, -1))
         return KeyValues(*_laid_out(both.permute(2, 0, 3, 1, 4)))
 
-    def step(self, x: Tensor, past: KeyValues | None, position: int) -> tuple[Tensor, KeyValues]:
+    def step(
+        self, x: Tensor, past: KeyValues | None, position: int, bias: Tensor | None = None
+    ) -> tuple[Tensor, KeyValues]:
         """The past has room to spare, which a bias hides, and is written in place."""
         new = self.project(x)
         seen, room = past or new, max(VECTOR, position // 4 * 4 + 4)
@@ -26,8 +28,9 @@ class FastAttention(Attention):
             seen = KeyValues(*(F.pad(part, (0, 0, 0, missing)) for part in seen))
         for part, value in zip(seen, new, strict=True):
             part[:, :, position : position + 1] = value
-        bias = torch.full((1, room), -torch.inf, device=x.device).triu_(position + 1)
-        return self(x, seen, bias), seen
+        if bias is None:
+            bias = torch.zeros(1, position + 1, device=x.device)
+        return self(x, seen, F.pad(bias, (0, room - position - 1), value=-torch.inf)), seen
 
     def _queries(self, x: Tensor) -> Tensor:
         return _laid_out(super()._queries(x))

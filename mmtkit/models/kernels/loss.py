@@ -47,7 +47,8 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
         dtype: torch.dtype,
     ) -> Tensor:
         loss = weight.new_zeros(())
-        hidden_grad, weight_grad = torch.empty_like(hidden), torch.zeros_like(weight)
+        hidden_grad = torch.empty_like(hidden)
+        weight_grad = torch.zeros_like(weight) if ctx.needs_input_grad[1] else None
         bias_grad = None if bias is None else torch.zeros_like(bias)
         hidden, weight = hidden.to(dtype), weight.to(dtype)
         bias = None if bias is None else bias.to(dtype)
@@ -66,7 +67,8 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
             miss = F.pad(odds_against.sigmoid(), (0, 0, 0, len(states) - count)).to(dtype)
             direction = others.scatter_(1, wanted, -1)
             hidden_grad[start : start + size] = (direction @ weight * miss)[:count]
-            weight_grad += direction.T @ (states * miss)
+            if weight_grad is not None:
+                weight_grad += direction.T @ (states * miss)
             if bias_grad is not None:
                 bias_grad += (miss.T @ direction)[0]
         ctx.grads = hidden_grad, weight_grad, bias_grad

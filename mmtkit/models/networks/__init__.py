@@ -1,5 +1,6 @@
 """Plain PyTorch: tensors in and tensors out, with no files, no strings and no device tricks."""
 
+from mmtkit.models.networks.adapters import Adapters, VisualAdapters
 from mmtkit.models.networks.base import (
     TUNABLE,
     Batch,
@@ -18,6 +19,7 @@ from mmtkit.models.networks.gated import GatedTransformer
 from mmtkit.models.networks.imagination import Imagination
 from mmtkit.models.networks.masked import Tlm, Vtlm
 from mmtkit.models.networks.object_relation import ObjectRelationTransformer
+from mmtkit.models.networks.pretrained import FullTuning, Lora, PretrainedTranslator
 from mmtkit.models.networks.recurrent import Gru
 from mmtkit.models.networks.selective import SelectiveTransformer
 from mmtkit.models.networks.transformer import Transformer, TransformerSettings
@@ -37,7 +39,14 @@ ARCHITECTURES: dict[str, type[Network]] = {
     "object-relation": ObjectRelationTransformer,
 }
 OBJECTIVES: dict[str, type[Tlm]] = {"tlm": Tlm, "vtlm": Vtlm}  # of pre-training
-NETWORKS: dict[str, type[Trainable]] = {**ARCHITECTURES, **OBJECTIVES}
+# These start from a pre-trained translator.
+TUNINGS: dict[str, type[Network]] = {"lora": Lora, "adapters": Adapters, "full": FullTuning}
+NETWORKS: dict[str, type[Trainable]] = {
+    **ARCHITECTURES,
+    **OBJECTIVES,
+    **TUNINGS,
+    "visual-adapters": VisualAdapters,
+}
 
 __all__ = [
     "ARCHITECTURES",
@@ -45,6 +54,7 @@ __all__ = [
     "OBJECTIVES",
     "PAD",
     "TUNABLE",
+    "TUNINGS",
     "Batch",
     "ConcatTransformer",
     "DecoderState",
@@ -59,6 +69,7 @@ __all__ = [
     "Network",
     "NetworkSettings",
     "ObjectRelationTransformer",
+    "PretrainedTranslator",
     "Rate",
     "SelectiveTransformer",
     "Sizes",
@@ -66,5 +77,6 @@ __all__ = [
     "Trainable",
     "Transformer",
     "TransformerSettings",
+    "VisualAdapters",
     "Vtlm",
 ]

@@ -52,12 +52,14 @@ class Attention(nn.Module):
         context, weights = self._context_and_weights(self._queries(x), memory, bias)
         return self._merge_heads(context), weights
 
-    def step(self, x: Tensor, past: KeyValues | None, position: int) -> tuple[Tensor, KeyValues]:
+    def step(
+        self, x: Tensor, past: KeyValues | None, position: int, bias: Tensor | None = None
+    ) -> tuple[Tensor, KeyValues]:
         """Attend from one new position to itself and the `past`. Also gives the longer past."""
         seen = self.project(x)
         if past is not None:
             seen = KeyValues(*(torch.cat(parts, 2) for parts in zip(past, seen, strict=True)))
-        return self(x, seen, None), seen
+        return self(x, seen, bias), seen
 
     def _queries(self, x: Tensor) -> Tensor:
         return self.query(x).unflatten(-1, (self.heads, -1)).transpose(1, 2)

@@ -128,12 +128,14 @@ class Trainable(nn.Module, ABC):
     uses_images: ClassVar[bool] = False
     reads_boxes: ClassVar[bool] = True  # so a store must have them, if training's had
     imagines: ClassVar[bool] = False  # it learns from images where there are any, and needs none
+    reads_captions: ClassVar[bool] = False  # it also learns from captions without translations
     compares_rows: ClassVar[bool] = False  # its loss needs the whole batch: see `Batch.rest`
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__()
         self.settings, self.sizes, self.special_ids = settings, sizes, sizes.special_ids
         self.to_logits = TiedLinear()
+        self._left_out: set[str] = set()
 
     @abstractmethod
     def output_layer(self) -> tuple[Tensor, Tensor | None]:
@@ -152,6 +154,14 @@ class Trainable(nn.Module, ABC):
 
     def trained_parameters(self) -> list[Tensor]:
         return [parameter for parameter in self.parameters() if parameter.requires_grad]
+
+    def leave_out_frozen(self) -> None:
+        """What is frozen now comes from another model, and is not to be saved with this one."""
+        self._left_out = {name for name, p in self.named_parameters() if not p.requires_grad}
+
+    def own_state(self) -> dict[str, Tensor]:
+        """The tensors that a saved model holds."""
+        return {k: v for k, v in self.state_dict().items() if k not in self._left_out}
 
     @property
     def device(self) -> torch.device:

@@ -162,7 +162,7 @@ class DecoderLayer(EncoderLayer):
         def attend_to_past(x: Tensor) -> Tensor:
             if position is None:
                 return self.self_attention(x, self.self_attention.project(x), self_bias)
-            attended, cache.past = self.self_attention.step(x, cache.past, position)
+            attended, cache.past = self.self_attention.step(x, cache.past, position, self_bias)
             return attended
 
         def attend_to_memory(x: Tensor) -> Tensor:

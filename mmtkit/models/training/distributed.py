@@ -7,10 +7,10 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch.distributed as dist
-from torch import nn
 
 from mmtkit.core import InputError
 from mmtkit.core.team import ALONE, Team, torchrun_place
+from mmtkit.models.networks import Trainable
 
 T = TypeVar("T")
 
@@ -57,8 +57,8 @@ def check_agreement(team: Team, *facts: object) -> None:
         raise InputError("The processes differ in their data, settings or precision.")
 
 
-def share_weights(team: Team, network: nn.Module) -> None:
+def share_weights(team: Team, network: Trainable) -> None:
     """Give every process the leader's."""
     if team.size > 1:
-        weights = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
-        network.eval().load_state_dict(team.share(weights))
+        weights = {name: tensor.cpu() for name, tensor in network.own_state().items()}
+        network.eval().load_state_dict(team.share(weights), strict=False)

@@ -12,6 +12,7 @@ from mmtkit.core import Corpus, InputError, StrPath
 from mmtkit.core.arguments import as_count, as_path, check_type
 from mmtkit.core.hardware import use_bfloat16
 from mmtkit.core.manifests import digest
+from mmtkit.core.model_names import is_hub_name
 from mmtkit.core.plugins import import_extra
 from mmtkit.core.stores import Features
 from mmtkit.core.team import Team
@@ -19,20 +20,22 @@ from mmtkit.models.config import Recipe
 from mmtkit.models.data.batches import Examples
 from mmtkit.models.data.fixed_shapes import FixedShapes
 from mmtkit.models.data.pairs import ParallelData
-from mmtkit.models.data.prepare import Prepared, prepare
-from mmtkit.models.data.training_set import TrainingSet, ValidationSet
+from mmtkit.models.data.prepare import Prepared
+from mmtkit.models.data.training_set import TrainingSet, ValidationSet, check_corpora
 from mmtkit.models.devices import CPU, find_device, seeded
 from mmtkit.models.folder.record import TrainingRecord
 from mmtkit.models.folder.weights import load_weights
 from mmtkit.models.inference.base import TrainedModel
 from mmtkit.models.kernels import use_kernels
-from mmtkit.models.networks import FeatureInput, Sizes, Trainable
+from mmtkit.models.networks import FeatureInput, PretrainedTranslator, Trainable
 from mmtkit.models.recipe import resolve_recipe
-from mmtkit.models.saving import open_model, save_description
+from mmtkit.models.saving import open_base, open_model, save_description
 from mmtkit.models.training.distributed import check_agreement, share_weights
+from mmtkit.models.training.start import Start, refuse_segmenter_settings
 from mmtkit.models.training.tasks import Task
 from mmtkit.models.training.trainer import OnValidation, Progress, Trainer
 from mmtkit.models.training.transfer import CrossAttention, WarmStart
+from mmtkit.models.training.tuning import PretrainedStart, Tuning
 
 logger = logging.getLogger(__name__)
 
@@ -78,26 +81,27 @@ def fit(task: Task[M], corpus: Corpus, valid: Corpus, options: Options) -> M:
     """Train a model for `task`, and leave it in its folder with its best weights."""
     # Settle the settings. Whatever can be refused quickly is refused before the slow work.
     device, team = find_device(options.device), options.team
-    dataset = TrainingSet(corpus, valid, options.captions, task.languages, task.network_class)
-    warm_start = _warm_start(task, options)
-    init = warm_start.model if warm_start else None
-    recipe = _recipe(task, len(corpus), warm_start, options)
+    check_corpora(corpus, valid, options.captions)
+    rows = task.training_corpus(corpus, valid)
+    dataset = TrainingSet(rows, valid, options.captions, task.languages, task.network_class)
+    start = _start(task, options)
+    recipe = _recipe(task, len(corpus), start, options)
     record = _record(task, recipe, options)
     if team.rank == 0:
         record.check_folder()
-    tokenized = options.tokenized
-    plans = warm_start.plans(dataset) if warm_start else task.plans(dataset, recipe, tokenized)
+    start.plan(dataset, recipe)
 
     # Turn pictures into features, and text into ids.
+    earlier = start.model.images if start.model else None
     images = dataset.open_images(
-        options.features, options.extractor, recipe, init.images if init else None, options.device
+        options.features, options.extractor, recipe, earlier, options.device
     )
-    if warm_start and images:
-        warm_start.check_features(images.require_store())
+    if images:
+        start.check_features(images.require_store())
     image_ids = dataset.image_ids(images) if images else None
     validation = dataset.validation_set(images)
     logger.info("Settings:\n%s", recipe)
-    data = prepare(dataset, plans, recipe.text, task.max_tokens(recipe), tokenized, options.workers)
+    data = start.prepare(dataset, recipe, options.workers)
     if image_ids:
         image_ids = list(compress(image_ids, data.kept))
     examples = Examples(data.tokenizers[-1].special_ids, *task.pair_up(data), image_ids, images)
@@ -105,16 +109,15 @@ def fit(task: Task[M], corpus: Corpus, valid: Corpus, options: Options) -> M:
     pairs = batching(examples, recipe.training.batch_tokens, recipe.training.batch_sentences)
 
     # Build the model.
-    network = _new_network(task, recipe, data, pairs, options.seed)
+    network = _new_network(start, recipe, data, pairs, options.seed)
     facts: dict[str, Any] = {
         "pairs": len(pairs),
         "dropped_pairs": len(corpus) + len(options.captions or ()) - len(pairs),
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
+        **start.load_into(network, data),
     }
-    if warm_start:
-        facts["init"] = warm_start.load_into(network, data.tokenizers)
     base = TrainedModel(network.to(device), data.tokenizers, images)
-    model = task.model(base, data, recipe, init)
+    model = task.model(base, data, recipe, start.model)
     task.check_validation(model, validation, recipe)
     logger.info(
         f"Training {task.arch} on {device}: {facts['parameters']:,} parameters, "
@@ -135,7 +138,7 @@ def fit(task: Task[M], corpus: Corpus, valid: Corpus, options: Options) -> M:
         ).run()
 
     # Train it. Under torchrun, only the first process sees the folder.
-    digests = _digests(data, pairs, validation, init)
+    digests = _digests(data, pairs, validation, start)
     bfloat16 = use_bfloat16(recipe.training.precision, device.type)
     check_agreement(team, record.settings, digests, bfloat16)
     if team.rank == 0:
@@ -144,7 +147,7 @@ def fit(task: Task[M], corpus: Corpus, valid: Corpus, options: Options) -> M:
                 logger.info("The training in %s has already ended.", record.folder)
                 load_weights(network, folder)
             else:
-                save_description(model, folder)
+                save_description(model, folder, start.base)
                 summary = run_trainer(folder).summary()
                 load_weights(network, folder)
                 record.finish(summary | task.summary(model, validation, pairs) | facts)
@@ -154,27 +157,40 @@ def fit(task: Task[M], corpus: Corpus, valid: Corpus, options: Options) -> M:
     return model
 
 
-def _warm_start(task: Task, options: Options) -> WarmStart | None:
-    if options.init is None:
-        if options.cross_attention or options.adapt_min_count is not None:
+def _start(task: Task, options: Options) -> Start:
+    init, cross_attention, adapt = options.init, options.cross_attention, options.adapt_min_count
+    if init is None:
+        if cross_attention or adapt is not None:
             raise InputError("--cross-attention and --adapt-min-count need --init MODEL.")
-        return None
-    if as_path("init", options.init).resolve() == as_path("out", options.out).resolve():
+        return Start(task, options.tokenized)
+    if as_path("init", init).resolve() == as_path("out", options.out).resolve():
         raise InputError(f"{options.out} is both --init and the output. Write to another folder.")
-    model = open_model(options.init, device="cpu", user_modules=options.user_modules)
-    warm_start = WarmStart(model, task, options.cross_attention, options.adapt_min_count)
-    warm_start.check(options.settings or {}, tokenized=options.tokenized)
-    return warm_start
+    refuse_segmenter_settings(options.settings or {})
+    model = None
+    if not is_hub_name(init):
+        model = open_model(init, device="cpu", user_modules=options.user_modules)
+    if not isinstance(task, Tuning):
+        if model is None or isinstance(model.network, PretrainedTranslator):
+            raise InputError(f"{init} can start only a translator, by --tune or visual-adapters.")
+        return WarmStart(model, task, options.tokenized, cross_attention, adapt)
+    if options.tokenized or cross_attention or adapt is not None or any(task.steps):
+        raise InputError(
+            f"{init} reads raw text with its own tokenizer. Leave out --tokenized, the steps, "
+            "--adapt-min-count and --cross-attention."
+        )
+    return PretrainedStart(
+        task, open_base(init, *task.languages), model, find_device(options.device)
+    )
 
 
-def _recipe(task: Task, pairs: int, warm_start: WarmStart | None, options: Options) -> Recipe:
+def _recipe(task: Task, pairs: int, start: Start, options: Options) -> Recipe:
     recipe = resolve_recipe(
         task.network_class,
         options.preset_pairs or pairs,
         options.preset,
         options.config,
         options.settings,
-        warm_start.saved_settings if warm_start else None,
+        start.saved_settings,
     )
     task.check(recipe, tokenized=options.tokenized)
     if recipe.training.graphs and options.team.size > 1:
@@ -187,6 +203,7 @@ def _recipe(task: Task, pairs: int, warm_start: WarmStart | None, options: Optio
 def _record(task: Task, recipe: Recipe, options: Options) -> TrainingRecord:
     settings = {
         "arch": task.arch,
+        "objective": task.name,
         "languages": task.languages,
         "tokenized": options.tokenized,
         "seed": options.seed,
@@ -198,16 +215,10 @@ def _record(task: Task, recipe: Recipe, options: Options) -> TrainingRecord:
 
 
 def _new_network(
-    task: Task, recipe: Recipe, data: Prepared, pairs: ParallelData, seed: int
+    start: Start, recipe: Recipe, data: Prepared, pairs: ParallelData, seed: int
 ) -> Trainable:
-    source, target = data.tokenizers[0], data.tokenizers[-1]
-    sizes = Sizes(len(source.vocabulary), len(target.vocabulary), recipe.text.joint_vocabulary)
-    if images := pairs.examples.images:
-        labels = images.require_store().info.labels
-        sizes = replace(sizes, image_dim=images.dim, region_labels=len(labels))
     with seeded(CPU, seed, 0):
-        network = task.network_class(recipe.model, sizes)
-        network.initialize()
+        network = start.new_network(recipe, data, pairs.examples.images)
     for module in network.modules():
         if isinstance(module, FeatureInput):
             module.fit(pairs.image_sample())
@@ -215,7 +226,7 @@ def _new_network(
 
 
 def _digests(
-    data: Prepared, pairs: ParallelData, validation: ValidationSet, init: TrainedModel | None
+    data: Prepared, pairs: ParallelData, validation: ValidationSet, start: Start
 ) -> dict[str, str]:
     """They tell whether a resumed run has the data that it started with."""
     images = pairs.examples.images
@@ -224,8 +235,8 @@ def _digests(
     ]
     return {
         "training pairs": pairs.fingerprint(),
-        "vocabulary": digest([tokenizer.vocabulary.tokens for tokenizer in data.tokenizers]),
+        "vocabulary": digest([t.describe()["vocabularies"] for t in data.tokenizers]),
         "validation pairs": digest([validation.texts, validation.image_ids]),
         "features": digest([images and asdict(images.provenance), sample]),
-        "init": digest(init and init.describe()),
+        "init": digest(start.describe()),
     }

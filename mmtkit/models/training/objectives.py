@@ -11,7 +11,7 @@ from mmtkit.models.data.masking import mask_at_random
 from mmtkit.models.kernels.loss import output_loss
 from mmtkit.models.networks import Batch, Network, Tlm, Trainable
 
-_IGNORED = -100  # as a target of cross_entropy
+IGNORED = -100  # as a target of cross_entropy
 
 
 class Loss(NamedTuple):
@@ -36,12 +36,12 @@ class TokenLoss:
         self,
         network: Trainable,
         states: Tensor,  # (batch, length, dim)
-        targets: Tensor,  # (batch, length), _IGNORED where nothing is to be predicted
-        at_most: int | None = None,  # of the targets are not _IGNORED
+        targets: Tensor,  # (batch, length), IGNORED where nothing is to be predicted
+        at_most: int | None = None,  # of the targets are not IGNORED
     ) -> Loss:
         states, targets, smoothing = states.flatten(0, 1), targets.flatten(), self.label_smoothing
         if not self.fixed_shapes:
-            real = (targets != _IGNORED).nonzero()[:, 0]
+            real = (targets != IGNORED).nonzero()[:, 0]
             states, targets = states.index_select(0, real), targets[real]
             total = output_loss(states, *network.output_layer(), targets, smoothing)
         else:
@@ -50,7 +50,7 @@ class TokenLoss:
                 states = states.index_select(0, places)
             logits = network.logits(states)
             total = F.cross_entropy(logits, targets, reduction="sum", label_smoothing=smoothing)
-        count = (targets != _IGNORED).sum()
+        count = (targets != IGNORED).sum()
         return Loss(total / count.clamp_min(1), count)
 
 
@@ -70,7 +70,7 @@ class TranslationObjective(TokenLoss):
             assert extra is not None
             return Loss(extra, batch.source.new_zeros(()))
         hidden = network.teacher_forced(batch.target, memory)
-        targets = batch.target.masked_fill(batch.target == pad, _IGNORED)
+        targets = batch.target.masked_fill(batch.target == pad, IGNORED)
         mean, tokens = self.token_loss(network, hidden, targets)
         mean = network.text_loss_weight * mean
         return Loss(mean if extra is None else mean + extra, tokens)
@@ -82,14 +82,14 @@ class MaskedObjective(TokenLoss):
     def __call__(self, network: Tlm, batch: Batch) -> Loss:
         masked = mask_at_random(batch, network)
         regions, text = network(masked.shown, masked.masked_regions)
-        wanted = masked.tokens.masked_fill(~masked.chosen_tokens, _IGNORED)
+        wanted = masked.tokens.masked_fill(~masked.chosen_tokens, IGNORED)
         # Six standard deviations above the mean, even if there were no padding.
         expected = network.settings.mask_rate * wanted.numel()
         mean, tokens = self.token_loss(network, text, wanted, int(expected + 6 * expected**0.5) + 1)
         known, chosen = batch.labels, masked.chosen_regions
         if known is None or chosen is None:
             return Loss(mean, tokens)
-        regions, labels = regions.flatten(0, 1), known.masked_fill(~chosen, _IGNORED).flatten()
+        regions, labels = regions.flatten(0, 1), known.masked_fill(~chosen, IGNORED).flatten()
         if not self.fixed_shapes:
             regions, labels = regions[chosen.flatten()], known[chosen]
         if (logits := network.region_logits(regions)) is not None:

@@ -73,11 +73,10 @@ class Optimizers:
         matrices = [p for p in network.trained_parameters() if id(p) in use_muon]
         others = [p for p in network.trained_parameters() if id(p) not in use_muon]
         decay = settings.weight_decay
-        self._all: list[torch.optim.Optimizer] = [
-            torch.optim.AdamW(
-                others, settings.learning_rate, settings.betas, weight_decay=decay, fused=True
-            )
-        ]
+        self._all: list[torch.optim.Optimizer] = []
+        if others:  # LoRA trains matrices alone
+            rate, betas = settings.learning_rate, settings.betas
+            self._all.append(torch.optim.AdamW(others, rate, betas, weight_decay=decay, fused=True))
         if matrices:
             self._all.append(StackedMuon(matrices, settings.muon_learning_rate, decay, dtype))
 

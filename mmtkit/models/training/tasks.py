@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mmtkit.core import InputError, Score
+from mmtkit.core import Corpus, InputError, Score
 from mmtkit.core.arguments import check_language
 from mmtkit.core.bleu import Bleu
 from mmtkit.core.sequences import chunks
@@ -42,6 +42,8 @@ class Task(ABC, Generic[M]):
     languages: Sequence[str]
     steps: Sequence[Steps | None]  # for each language; None takes the default
 
+    name: ClassVar[str | None] = None  # of its objective, where an architecture has several
+
     def __post_init__(self) -> None:
         for lang in self.languages:
             check_language("Each language", lang)
@@ -51,6 +53,9 @@ class Task(ABC, Generic[M]):
     @property
     def arch(self) -> str:
         return architecture_name(self.network_class)
+
+    def training_corpus(self, corpus: Corpus, valid: Corpus) -> Corpus:
+        return corpus
 
     def plans(self, dataset: TrainingSet, recipe: Recipe, tokenized: bool) -> list[TokenizerPlan]:
         plans = []
@@ -142,7 +147,7 @@ class _Generation(Task[G]):
     def _bleu(self, model: G, valid: ValidationSet) -> Score: ...
 
 
-class Translation(_Generation[Model]):
+class Translating(_Generation[Model]):
     model_class = Model
 
     def __post_init__(self) -> None:

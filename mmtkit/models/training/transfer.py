@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any, Literal, cast, get_args
@@ -12,15 +12,15 @@ from torch import Tensor
 
 from mmtkit.core import FeatureStore, InputError, unknown_name
 from mmtkit.core.languages import same_language
-from mmtkit.core.settings import flatten
-from mmtkit.models.config import TextSettings
-from mmtkit.models.data.prepare import TokenizerPlan
+from mmtkit.models.config import Recipe
+from mmtkit.models.data.prepare import Prepared, TokenizerPlan
 from mmtkit.models.data.training_set import TrainingSet
 from mmtkit.models.inference.base import TrainedModel
 from mmtkit.models.networks import Trainable, Transformer
 from mmtkit.models.networks.regions import RegionReader
 from mmtkit.models.recipe import SavedSettings, check_same, starts_translator
 from mmtkit.models.tokenizer import SubwordTokenizer, composed
+from mmtkit.models.training.start import Start
 from mmtkit.models.training.tasks import Task
 from mmtkit.tokenize import (
     LEARNED_BPE,
@@ -39,15 +39,20 @@ CrossAttention = Literal["random", "copy"]
 _VISUAL = "image_"  # starts the name of each module that has to do with images
 
 
-class WarmStart:
+class WarmStart(Start):
+    model: TrainedModel
+    saved_settings: SavedSettings
+
     def __init__(
         self,
         model: TrainedModel,
         task: Task,
+        tokenized: bool,
         cross_attention: CrossAttention | None,
         adapt_min_count: int | None,
     ) -> None:
-        self.model, self.task = model, task
+        super().__init__(task, tokenized)
+        self.model = model
         self.cross_attention, self.adapt_min_count = cross_attention, adapt_min_count
         settings = model.network.settings
         self.saved_settings = SavedSettings(settings, model.network.sizes.joint_vocabulary)
@@ -63,12 +68,10 @@ class WarmStart:
             replace(cast(SubwordTokenizer, model.tokenizers[place]), lang=lang)
             for place, lang in zip(self._places, task.languages, strict=True)
         ]
+        self._check()
 
-    def check(self, settings: Mapping[str, Any], *, tokenized: bool) -> None:
-        for name, _ in flatten(settings):
-            if name.removeprefix("text.") in TextSettings.of_segmenters:
-                raise InputError(f"--init brings its own segmenters, so it takes no {name}.")
-        check_same("tokenized", self._tokenizers[0].tokenized, tokenized)
+    def _check(self) -> None:
+        check_same("tokenized", self._tokenizers[0].tokenized, self.tokenized)
         cls = self.task.network_class
         if self._from_encoder and not (issubclass(cls, Transformer) and cls.reads_text):
             raise InputError("A pre-trained model starts transformer, concat or another fusion.")
@@ -80,11 +83,10 @@ class WarmStart:
 
     def check_features(self, store: FeatureStore) -> None:
         """Of a pre-trained encoder, only concat takes the visual layers."""
-        inherits = not self._from_encoder or issubclass(self.task.network_class, RegionReader)
-        if self.model.images and inherits:
-            self.model.images.check(store)
+        if not self._from_encoder or issubclass(self.task.network_class, RegionReader):
+            super().check_features(store)
 
-    def plans(self, dataset: TrainingSet) -> list[TokenizerPlan]:
+    def plan(self, dataset: TrainingSet, recipe: Recipe) -> None:
         segmenters, new_words = [], []
         for saved, steps in zip(self._tokenizers, self.task.steps, strict=True):
             segmenter = saved.segmenter if steps is None else _checked_steps(saved, steps)
@@ -96,18 +98,17 @@ class WarmStart:
             new_words.append(sorted(_whole_words(segmenter) - _whole_words(saved.segmenter)))
         if self.saved_settings.joint_vocabulary:
             new_words = [list(chain(*new_words))] * len(new_words)
-        return [
+        self._plans = [
             TokenizerPlan(saved.lang, plan, [*saved.vocabulary.tokens, *words], saved.characters)
             for saved, plan, words in zip(self._tokenizers, segmenters, new_words, strict=True)
         ]
 
     @torch.no_grad()
-    def load_into(
-        self, network: Trainable, tokenizers: Sequence[SubwordTokenizer]
-    ) -> dict[str, Any]:
+    def load_into(self, network: Trainable, data: Prepared) -> dict[str, Any]:
         """Copy each tensor by name, and say which modules were loaded, are new, or went unused."""
         # For a vocabulary's size before and after it grew: the old ids behind some of its new ones.
         growth: dict[tuple[int, int], dict[int, list[int]]] = {}
+        tokenizers = cast(list[SubwordTokenizer], data.tokenizers)
         for old, new in zip(self._tokenizers, tokenizers, strict=True):
             sizes = len(old.vocabulary), len(new.vocabulary)
             growth.setdefault(sizes, {}).update(_old_pieces(old, new))
@@ -139,7 +140,7 @@ class WarmStart:
             logger.info("Weights %s: %s.", kind, ", ".join(names) or "none")
         added, derived = sum(new - old for old, new in growth), sum(map(len, growth.values()))
         logger.info(f"Tokens new: {added:,}, of which {derived:,} start from their old pieces.")
-        return report | {"new_tokens": added, "tokens_from_pieces": derived}
+        return {"init": report | {"new_tokens": added, "tokens_from_pieces": derived}}
 
     def _saved_tensors(self, network: Trainable) -> dict[str, Tensor]:
         """By their names in `network`. A pre-trained encoder's start its encoder and decoder."""

@@ -1,0 +1,1 @@
+"""Models from Hugging Face. Only using one imports transformers."""
