@@ -37,7 +37,9 @@ class Detr:
         with downloading("detr"):
             config = transformers.DetrConfig.from_pretrained(DETR)
             config.use_pretrained_backbone = False  # the checkpoint has its own
-            module = transformers.DetrForObjectDetection.from_pretrained(DETR, config=config)
+            module = transformers.DetrForObjectDetection.from_pretrained(
+                DETR, config=config, use_kernels=False
+            )
         fold_batch_norms(module.model.backbone)
         labels = tuple(config.id2label[number] for number in range(config.num_labels))
         return cls(PretrainedNetwork(module, _MEAN, _STD, device, precision), labels)

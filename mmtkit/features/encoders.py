@@ -186,7 +186,7 @@ def load_siglip(name: str) -> Any:
     """Both halves, as the vision half alone reports every text weight as a problem."""
     transformers = import_extra("transformers", "vision")
     with downloading(name):
-        return transformers.SiglipModel.from_pretrained(_SIGLIPS[name][0])
+        return transformers.SiglipModel.from_pretrained(_SIGLIPS[name][0], use_kernels=False)
 
 
 def siglip_encoder(name: str, model: Any, device: str, precision: Precision) -> Encoder:

@@ -10,6 +10,8 @@ from mmtkit.models.folder.record import read_summary
 from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.ensemble import ensemble
 from mmtkit.models.inference.masked_lm import Pretrained
+from mmtkit.models.inference.reranking.comparing import Change
+from mmtkit.models.inference.reranking.reranked import Explanation, Reranked, rerank
 from mmtkit.models.inference.translator import Model, Translation
 from mmtkit.models.kernels.allocator import keep_freed_memory
 from mmtkit.models.pretrained.base_model import BaseModel
@@ -27,13 +29,16 @@ __all__ = [
     "LOG",
     "BaseModel",
     "CaptionModel",
+    "Change",
     "ChatTranslator",
     "Checkpoint",
     "CrossAttention",
+    "Explanation",
     "Model",
     "Pretrained",
     "Prompt",
     "Recipe",
+    "Reranked",
     "SavedSettings",
     "SearchSettings",
     "SpecialIds",
@@ -53,6 +58,7 @@ __all__ = [
     "open_model",
     "pretrain",
     "read_summary",
+    "rerank",
     "resolve_recipe",
     "torchrun_team",
     "train",

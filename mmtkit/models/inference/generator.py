@@ -15,6 +15,7 @@ from mmtkit.core.bleu import Bleu
 from mmtkit.models.config import SearchSettings
 from mmtkit.models.data.batches import Examples
 from mmtkit.models.inference.base import TrainedModel
+from mmtkit.models.inference.constraints import Constraint
 from mmtkit.models.inference.search import Hypothesis, beam_search
 from mmtkit.models.networks import Batch, Network
 
@@ -67,11 +68,16 @@ class Generator(TrainedModel):
 
     @torch.inference_mode()
     def _generate(
-        self, examples: Examples, rows: Sequence[int], n: int = 1
+        self,
+        examples: Examples,
+        rows: Sequence[int],
+        n: int = 1,
+        constraints: Sequence[Constraint] | None = None,
     ) -> Iterator[tuple[int, list[Hypothesis], int]]:
         """Each row, its `n` best hypotheses, and its length limit.
 
         Where `examples` have targets, which must be of one length, the search goes on after them.
+        A row that cannot meet its one of the `constraints` has no hypothesis.
         """
         if as_count("n", n, least=1) > 1 and self.search.sample:
             raise InputError("Sampling gives one output. For more, sample again with other seeds.")
@@ -83,13 +89,20 @@ class Generator(TrainedModel):
                 given = 0 if batch.target is None else batch.target.size(1)
                 limits = limits.clamp_max(positions - 1 - given)
             draws = self._draws(examples, members, limits) if search.sample else None
-            found = self._search(batch, limits, search, n, draws)
-            if not all(found):
+            own = None if constraints is None else [constraints[row] for row in members]
+            found = self._search(batch, limits, search, n, draws, own)
+            if constraints is None and not all(found):
                 raise MmtkitError("The model's scores are not finite. Train it again.")
             yield from zip(members, found, limits.tolist(), strict=True)
 
     def _search(
-        self, batch: Batch, limits: Tensor, search: SearchSettings, n: int, draws: Tensor | None
+        self,
+        batch: Batch,
+        limits: Tensor,
+        search: SearchSettings,
+        n: int,
+        draws: Tensor | None,
+        constraints: Sequence[Constraint] | None,
     ) -> list[list[Hypothesis]]:
         network, tokenizer = self.network, self.tokenizers[-1]
         special = tokenizer.special_ids
@@ -104,7 +117,8 @@ class Generator(TrainedModel):
             logits = network.logits(network.step(tokens, state)).float()
             return torch.log_softmax(logits, -1, out=logits)
 
-        return beam_search(step, state, limits, search, special, n, tokenizer.silent_ids, draws)
+        silent = tokenizer.silent_ids
+        return beam_search(step, state, limits, search, special, n, silent, draws, constraints)
 
     def _draws(self, examples: Examples, rows: Sequence[int], limits: Tensor) -> Tensor:
         """Random numbers that follow from each row's own input, and so not from its batch."""

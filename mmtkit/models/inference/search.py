@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mmtkit.models.config import SearchSettings
+from mmtkit.models.inference.constraints import Constraint, constrained_continuations
 from mmtkit.models.kernels.selection import best_continuations
 from mmtkit.models.networks.base import DecoderState
 from mmtkit.models.tokenizer import SpecialIds
@@ -26,16 +27,19 @@ def beam_search(
     nbest: int = 1,
     silent: Sequence[int] = (),
     draws: Tensor | None = None,
+    constraints: Sequence[Constraint] | None = None,
 ) -> list[list[Hypothesis]]:
     """The `nbest` best hypotheses of each sentence, best first.
 
     `step` maps the (sentences, beams) last tokens to (sentences, beams, vocabulary)
     log-probabilities, and advances `state`. A hypothesis has from 1 to its sentence's
     `max_lengths` tokens, and does not end in one of `silent`, which are tokens with no text.
-    `draws`, (sentences, steps) numbers in [0, 1), make it sample.
+    `draws`, (sentences, steps) numbers in [0, 1), make it sample. With `constraints`, one for each
+    sentence, every hypothesis meets its own, and a sentence may be left with none.
 
     A sentence is done only when no live hypothesis could still beat its finished ones, so a short
     one that ends first does not cut off a better, longer one. A beam of 1 is greedy search.
+    Without `settings.exact`, it is done once none beats them at its present length.
     """
     device, count, penalty = max_lengths.device, len(max_lengths), settings.length_penalty
     finished: list[list[Hypothesis]] = [[] for _ in range(count)]
@@ -47,6 +51,7 @@ def beam_search(
     )  # (sentences, beams, length + 1)
     cannot_end = torch.tensor([special.start, *silent], device=device)
     never_written = [id_ for id_ in special if id_ != special.end]
+    offers = 2 * settings.beam  # since at most half of them can be the end
 
     for length in range(int(max_lengths.max()) + 1):
         log_probs = step(tokens[..., -1])
@@ -59,8 +64,14 @@ def beam_search(
         log_probs[..., special.end] = ends
         if draws is not None:
             log_probs = _keep_drawn(log_probs, draws[sentences, length], settings)
-        # Twice the beam, since at most half of them can be the end.
-        top_scores, top_beams, top_tokens = best_continuations(scores, log_probs, 2 * settings.beam)
+        if constraints is None:
+            top = best_continuations(scores, log_probs, offers)
+        else:
+            own = [constraints[sentence] for sentence in sentences.tolist()]
+            top = constrained_continuations(
+                own, tokens[..., 1:], scores, log_probs, special.end, offers
+            )
+        top_scores, top_beams, top_tokens = top  # (sentences, offers), in the order of their claim
 
         ending = (top_tokens == special.end) & (top_scores > -torch.inf)
         ending[:, settings.beam :] = False
@@ -77,10 +88,12 @@ def beam_search(
             if len(best) >= nbest:
                 to_beat[row] = torch.inf if settings.beam == 1 else best[nbest - 1].score
 
-        live_scores = top_scores.masked_fill(top_tokens == special.end, -torch.inf)
-        scores, ranks = live_scores.topk(min(settings.beam, live_scores.size(1)))
+        ended = top_tokens == special.end
+        ranks = ended.byte().argsort(stable=True)[:, : settings.beam]  # the first that go on
+        scores = top_scores.masked_fill(ended, -torch.inf).gather(1, ranks)
         # A log-probability only falls, so the best that one can become is at the greatest length.
-        going = (scores[:, 0] / (max_lengths + 1) ** penalty > to_beat).nonzero()[:, 0]
+        reach = max_lengths + 1 if settings.exact else length + 1
+        going = (scores.amax(1) / reach**penalty > to_beat).nonzero()[:, 0]
         if not len(going):
             break
         beams = top_beams.gather(1, ranks)[going]  # (sentences, beams)

@@ -10,8 +10,10 @@ import torch
 from numpy.typing import NDArray
 
 from mmtkit.core import Inspection, Picture
-from mmtkit.core.sequences import as_strings
+from mmtkit.core.sequences import as_strings, check_lists
+from mmtkit.models.data.batches import Examples
 from mmtkit.models.inference.base import encode_lines
+from mmtkit.models.inference.constraints import Constraint, Ids, RequiredWord
 from mmtkit.models.inference.generator import Generator
 from mmtkit.models.tokenizer import Tokenizer
 
@@ -22,6 +24,20 @@ class Translation(NamedTuple):
     text: str
     score: float  # the log-probability, divided by length ** length_penalty
     complete: bool = True  # false if the length limit ended it, and not the model
+
+
+class Phrase(NamedTuple):
+    """A word or several, as a sentence may have it."""
+
+    forms: Sequence[str]  # any one will do
+    not_after: Sequence[str] = ()  # words that do not agree with it
+
+
+class Wording(NamedTuple):
+    """The words that a translation must have, and those that it must not."""
+
+    required: Sequence[Phrase]
+    banned: Sequence[str] = ()
 
 
 class Model(Generator):
@@ -51,11 +67,7 @@ class Model(Generator):
     ) -> list[str]:
         """One translation for each sentence, in order. An empty sentence gives an empty one."""
         sentences = as_strings("sentences", sentences)
-        best = [found[0] for found in self.nbest(sentences, image_ids)]
-        warn_of_cut_lines(
-            [repr(s[:60]) for s, t in zip(sentences, best, strict=True) if not t.complete]
-        )
-        return [found.text for found in best]
+        return best_texts(sentences, self.nbest(sentences, image_ids))
 
     def nbest(
         self,
@@ -69,14 +81,23 @@ class Model(Generator):
 
         With `warn`, it says how many sentences are unlike those that it was trained on.
         """
-        examples, rows = self._pairs(sentences, None, image_ids, warn=warn)
-        results = [[Translation("", 0.0)] for _ in examples.sources]
-        for row, hypotheses, limit in self._generate(examples, rows, n):
-            results[row] = [
-                Translation(self.target.decode(h.tokens), h.score, len(h.tokens) < limit)
-                for h in hypotheses
-            ]
-        return results
+        return self._translations(*self._pairs(sentences, None, image_ids, warn=warn), n)
+
+    def nbest_with(
+        self,
+        wordings: Sequence[Wording],
+        sentences: Sequence[str],
+        image_ids: Sequence[Picture] | None = None,
+        n: int = 1,
+    ) -> list[list[Translation]]:
+        """Like `nbest`, where each sentence's translations must follow its one of the `wordings`.
+
+        A sentence has none if the model cannot spell a required word, or has no room for it.
+        """
+        check_lists(wordings=wordings, sentences=sentences)
+        model = self.with_search(sample=False, temperature=1, top_k=0)
+        constraints = [self._constraint(wording) for wording in wordings]
+        return model._translations(*self._pairs(sentences, None, image_ids), n, constraints)
 
     def log_probs(
         self,
@@ -125,6 +146,38 @@ class Model(Generator):
         tokenizer = self.target if target else self.source
         for _ in encode_lines(tokenizer, lines, name, self.network.settings.max_tokens, warn=warn):
             pass
+
+    def _translations(
+        self,
+        examples: Examples,
+        rows: Sequence[int],
+        n: int,
+        constraints: Sequence[Constraint] | None = None,
+    ) -> list[list[Translation]]:
+        results = [[Translation("", 0.0)] for _ in examples.sources]
+        for row, hypotheses, limit in self._generate(examples, rows, n, constraints):
+            results[row] = [
+                Translation(self.target.decode(h.tokens), h.score, len(h.tokens) < limit)
+                for h in hypotheses
+            ]
+        return results
+
+    def _constraint(self, wording: Wording) -> Constraint:
+        def spellings(forms: Iterable[str]) -> list[Ids]:
+            encoded = dict.fromkeys(tuple(self.target.encode(form)) for form in forms)
+            return [ids for ids in encoded if ids and self.target.special_ids.unknown not in ids]
+
+        required = [RequiredWord(*map(spellings, phrase)) for phrase in wording.required]
+        return Constraint(required, spellings(wording.banned))
+
+
+def best_texts(sentences: Sequence[str], lists: Sequence[Sequence[Translation]]) -> list[str]:
+    """The first of each sentence's list, with a warning if the length limit ended any."""
+    best = [found[0] for found in lists]
+    warn_of_cut_lines(
+        [repr(s[:60]) for s, t in zip(sentences, best, strict=True) if not t.complete]
+    )
+    return [found.text for found in best]
 
 
 def warn_of_cut_lines(sources: Sequence[str]) -> None:

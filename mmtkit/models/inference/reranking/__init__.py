@@ -1,0 +1,1 @@
+"""The picture chooses among translations, and among a dictionary's senses."""
