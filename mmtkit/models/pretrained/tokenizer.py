@@ -32,12 +32,15 @@ class HubTokenizer:
         return self.encode_all([text])[0]
 
     def encode_all(self, lines: Sequence[str]) -> list[list[int]]:
-        """Text that spells a control token, such as `</s>`, must not act as one."""
+        """Text that spells a control token, such as `</s>`, must not act as one.
+
+        Only the model's own mask does, so that a source can have gaps like those of its training.
+        """
         texts = [" ".join(words(composed(line))) for line in lines]
         given = {"text_target" if self.is_target else "text": texts}
         rows = self.tokenizer(**given, add_special_tokens=False, verbose=False).input_ids
-        unknown = self.special_ids.unknown
-        return [[unknown if id_ in self._control_ids else id_ for id_ in row] for row in rows]
+        unknown, control = self.special_ids.unknown, self._control_ids - {self.special_ids.mask}
+        return [[unknown if id_ in control else id_ for id_ in row] for row in rows]
 
     def decode(self, ids: Iterable[int]) -> str:
         known = [id_ for id_ in ids if id_ < self._known]
