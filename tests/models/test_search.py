@@ -6,6 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mmtkit.models.inference.constraints import Constraint, RequiredWord
 from mmtkit.models.inference.search import SearchSettings, beam_search
 from tests.support import END, MARKERS, SPECIAL, START
 
@@ -38,7 +39,7 @@ def random_table(seed):
     return table
 
 
-def search(table, limits, nbest=1, silent=(), draws=None, **settings):
+def search(table, limits, nbest=1, silent=(), draws=None, constraints=None, **settings):
     decoder = ToyDecoder(table, len(limits))
     return beam_search(
         decoder.step,
@@ -49,6 +50,7 @@ def search(table, limits, nbest=1, silent=(), draws=None, **settings):
         nbest,
         silent,
         draws,
+        constraints,
     )
 
 
@@ -123,3 +125,74 @@ def test_sampling_draws_each_token_by_its_probability(settings, share_of_a):
     )
     assert sum(best.tokens == [A] for (best,) in found) == 200 * share_of_a
     assert all(best.tokens in ([A], [B]) for (best,) in found)
+
+
+runs = st.lists(st.sampled_from([A, B]), min_size=1, max_size=3)
+# Some required words, each as its forms and the runs that it may not follow, and banned runs.
+rules = st.tuples(
+    st.lists(
+        st.tuples(st.lists(runs, min_size=1, max_size=2), st.lists(runs, max_size=1)), max_size=2
+    ),
+    st.lists(runs, max_size=1),
+)
+
+
+def constraint_of(rule):
+    required, banned = rule
+    return Constraint([RequiredWord(*word) for word in required], banned)
+
+
+def obeys(tokens, rule):
+    def starts(run):
+        return {n for n in range(len(tokens)) if tokens[n : n + len(run)] == run}
+
+    def has(forms, not_after):
+        barred = {n + len(run) for run in not_after for n in starts(run)}
+        return any(starts(form) - barred for form in forms)
+
+    required, banned = rule
+    return all(has(*word) for word in required) and not any(map(starts, banned))
+
+
+@given(
+    seed=st.integers(0, 999),
+    sentences=st.lists(st.tuples(st.integers(1, 5), rules), min_size=1, max_size=3),
+    penalty=st.sampled_from([0, 1]),
+    nbest=st.integers(1, 3),
+)
+def test_a_wide_forced_search_equals_exhaustive_search(seed, sentences, penalty, nbest):
+    table, limits = random_table(seed), [limit for limit, _ in sentences]
+    constraints = [constraint_of(rule) for _, rule in sentences]
+    found = search(table, limits, nbest, constraints=constraints, beam=64, length_penalty=penalty)
+    for sentence, (hypotheses, (limit, rule)) in enumerate(zip(found, sentences, strict=True)):
+        every = exhaustive(table, sentence, limit, penalty)
+        expected = [(score, tokens) for score, tokens in every if obeys(tokens, rule)][:nbest]
+        assert [h.tokens for h in hypotheses] == [tokens for _, tokens in expected]
+        assert [h.score for h in hypotheses] == pytest.approx([s for s, _ in expected], abs=1e-4)
+
+
+@given(st.integers(0, 999), st.integers(1, 3), rules, rules)
+def test_a_narrow_forced_search_obeys_and_ignores_its_neighbours(seed, beam, rule, other):
+    table, constraints = random_table(seed), [constraint_of(rule), constraint_of(other)]
+    found, _ = search(table, [7, 3], 2, constraints=constraints, beam=beam)
+    assert all(obeys(hypothesis.tokens, rule) for hypothesis in found)
+    assert [found] == search(table, [7], 2, constraints=constraints[:1], beam=beam)
+
+
+@given(st.integers(0, 999), st.integers(1, 4))
+def test_an_empty_constraint_changes_nothing(seed, beam):
+    table = random_table(seed)
+    forced = search(table, [6, 3], beam, constraints=[Constraint([])] * 2, beam=beam)
+    assert forced == search(table, [6, 3], beam, beam=beam)
+
+
+def test_a_very_unlikely_word_is_written_where_it_costs_least():
+    def table(sentence, prefix):
+        scores = torch.full((MARKERS + 2,), -50.0)
+        scores[END if len(prefix) == 6 else A] = 0
+        scores[B] = -20 if len(prefix) in (3, 4) else -30
+        return scores
+
+    constraints = [Constraint([RequiredWord([[B, B]])])]
+    ((best,),) = search(table, [9], constraints=constraints, beam=4, length_penalty=0)
+    assert best.tokens == [A, A, A, B, B, A]

@@ -41,7 +41,7 @@ _DETERMINER_ENDINGS = {  # of each of those two kinds
 
 _FRENCH_VOWELS = tuple("aàâeéèêiîoôœu")
 _BEFORE_VOWELS = ("l'", "d'", "l’", "d’", "cet")
-_BEFORE_CONSONANTS = ("le", "la", "de", "du", "au", "ce", "ma", "ta", "sa")
+_BEFORE_CONSONANTS = ("le", "la", "du", "au", "ce", "ma", "ta", "sa")
 
 
 class Noun(NamedTuple):

@@ -89,19 +89,13 @@ class SenseChooser:
         drafts = dict(drafts)
         sites = {row: list(self._sites(draft.source)) for row, draft in drafts.items()}
         while sites:
-            trials = self._trials(drafts, sites)
             better: dict[int, Draft] = {}
-            promising: dict[int, list[Site]] = {}
-            for trial, draft in self._judged(trials):
-                if draft.gain > drafts[trial.row].gain:
-                    promising.setdefault(trial.row, []).append(trial.proposal.site)
-                    if trial.row not in better or draft.gain > better[trial.row].gain:
-                        better[trial.row] = draft
+            for trial, draft in self._judged(self._trials(drafts, sites)):
+                if draft.gain > better.get(trial.row, trial.before).gain:
+                    better[trial.row] = draft
             drafts |= better
             sites = {
-                row: [
-                    s for s in sites[row] if s in promising[row] and s != draft.proposals[-1].site
-                ]
+                row: [site for site in sites[row] if site != draft.proposals[-1].site]
                 for row, draft in better.items()
             }
         return drafts
