@@ -11,7 +11,8 @@ from torch.nn import functional as F
 
 from mmtkit.models.kernels import use_kernels
 from mmtkit.models.kernels.dropout import TABLE, FastDropout
-from mmtkit.models.kernels.linear import FastLinear, linear
+from mmtkit.models.kernels.linear import FastLinear, in_precision, linear
+from mmtkit.models.kernels.lora import FastLora
 from mmtkit.models.kernels.loss import output_loss
 from mmtkit.models.kernels.selection import best_continuations
 from mmtkit.models.networks import (
@@ -211,3 +212,29 @@ def test_stacked_muon_equals_torchs():
             optimizer.step()
     for first, a, b in zip(start, ours, theirs, strict=True):
         assert (a - b).norm() < 0.05 * (b - first).norm()
+
+
+def test_a_frozen_weight_is_cast_once_and_again_when_it_changes():
+    weight = torch.randn(3, 4)
+    cast = in_precision(weight, torch.bfloat16)
+    assert in_precision(weight, torch.bfloat16) is cast
+    weight.add_(1)
+    assert torch.equal(in_precision(weight, torch.bfloat16), weight.bfloat16())
+
+
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_fast_lora_equals_pefts(bfloat16):
+    peft = pytest.importorskip("peft")
+    torch.manual_seed(0)
+    config = peft.LoraConfig(r=2, lora_alpha=6, target_modules=["0"], init_lora_weights=False)
+    plain = peft.inject_adapter_in_model(config, torch.nn.Sequential(torch.nn.Linear(8, 6)))
+    fast = use_kernels(copy.deepcopy(plain))
+    fast[0].__class__ = FastLora
+    x, results = torch.randn(3, 5, 8, requires_grad=True), []
+    for network in (plain, fast):
+        with torch.autocast("cpu", torch.bfloat16, bfloat16):
+            output = network(x)
+        trained = [weight for weight in network.parameters() if weight.requires_grad]
+        results.append([output, *torch.autograd.grad(output.sum(), [x, *trained])])
+    tolerance = {"atol": 0.1, "rtol": 0.05} if bfloat16 else {}
+    torch.testing.assert_close(*results, **tolerance)

@@ -8,8 +8,10 @@ from torch import nn
 from mmtkit.models.kernels.attention import FastAttention
 from mmtkit.models.kernels.dropout import FastDropout
 from mmtkit.models.kernels.linear import FastLinear, FastTiedLinear
+from mmtkit.models.kernels.lora import FastLora
 from mmtkit.models.networks.attention import Attention
 from mmtkit.models.networks.base import TiedLinear
+from mmtkit.models.networks.pretrained import Lora
 from mmtkit.models.networks.recurrent import Gru
 
 M = TypeVar("M", bound=nn.Module)
@@ -40,5 +42,7 @@ def use_kernels(network: M) -> M:
     for name, module in network.named_modules():
         if recurrent and type(module) is nn.Linear and not name.endswith(_GRU_SENTENCE_LAYERS):
             continue
+        if isinstance(network, Lora) and getattr(module, "merged", None) is False:
+            module.__class__ = FastLora
         module.__class__ = _STAND_INS.get(type(module), type(module))
     return network

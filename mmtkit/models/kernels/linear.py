@@ -7,6 +7,7 @@ thousand. Batches of text have more shapes than that, which costs time and a gig
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.weak import WeakIdKeyDictionary
 
 from mmtkit.models.networks.base import TiedLinear
 
@@ -25,6 +26,11 @@ def padded_rows(rows: Tensor) -> Tensor:
     return rows if not rows.is_cpu or rows.dtype != torch.bfloat16 else _in_steps(rows, ROW_STEP)
 
 
+def first_rows(rows: Tensor, count: int) -> Tensor:
+    """Undo `padded_rows`. Even a slice of all the rows would copy their gradient."""
+    return rows if len(rows) == count else rows[:count]
+
+
 def _in_steps(rows: Tensor, step: int) -> Tensor:
     missing = -len(rows) % step
     return F.pad(rows, (0, 0, 0, missing)) if missing else rows
@@ -36,12 +42,13 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return F.linear(x, weight, bias)
     count, dtype = x.numel() // x.size(-1), compute_dtype(x.device, x.dtype)
     if dtype == torch.bfloat16:
-        outputs = F.linear(padded_rows(x.reshape(count, x.size(-1)).to(dtype)), weight, bias)
+        rows = padded_rows(x.reshape(count, x.size(-1)).to(dtype))
+        outputs = F.linear(rows, in_precision(weight, dtype), bias)
     elif dtype == torch.float32 and count >= MANY_ROWS and not torch.is_grad_enabled():
         outputs = _by_convolution(x.reshape(count, -1), weight, bias)
     else:
         return F.linear(x, weight, bias)
-    return outputs[:count].view(*x.shape[:-1], len(weight))
+    return first_rows(outputs, count).view(*x.shape[:-1], len(weight))
 
 
 def _by_convolution(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -49,6 +56,20 @@ def _by_convolution(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor
     picture = _in_steps(rows, 16)[None, None]  # (1, 1, rows, dim)
     outputs = F.conv2d(picture.permute(0, 3, 1, 2), weight[..., None, None], bias)
     return outputs[0, :, 0].T.contiguous()
+
+
+_cast_weights = WeakIdKeyDictionary()
+
+
+def in_precision(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """On a CPU, a frozen weight is cast once, and not at every step of a training."""
+    if weight.requires_grad or weight.dtype == dtype or not weight.is_cpu:
+        return weight
+    state = weight._version, dtype
+    if _cast_weights.get(weight, [None])[0] != state:
+        with torch.inference_mode(False):
+            _cast_weights[weight] = state, weight.to(dtype)
+    return _cast_weights[weight][1]
 
 
 class FastLinear(nn.Linear):

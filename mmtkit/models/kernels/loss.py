@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmtkit.models.kernels.linear import compute_dtype, padded_rows
+from mmtkit.models.kernels.linear import compute_dtype, in_precision, padded_rows
 
 CPU_CHUNK = 256  # tokens: their logits stay in the processor's cache
 GPU_CHUNK = 8192
@@ -50,7 +50,7 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
         hidden_grad = torch.empty_like(hidden)
         weight_grad = torch.zeros_like(weight) if ctx.needs_input_grad[1] else None
         bias_grad = None if bias is None else torch.zeros_like(bias)
-        hidden, weight = hidden.to(dtype), weight.to(dtype)
+        hidden, weight = hidden.to(dtype), in_precision(weight, dtype).to(dtype)
         bias = None if bias is None else bias.to(dtype)
         size = CPU_CHUNK if hidden.is_cpu else GPU_CHUNK
         for start in range(0, len(hidden), size):
@@ -59,13 +59,15 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
             count, logits = len(wanted), F.linear(states, weight, bias)  # (chunk, vocabulary)
             # The target stays out of the softmax: its probability would round to 1, or to 0.
             chosen = logits.gather(1, wanted).to(loss.dtype)
-            others = logits.scatter_(1, wanted, -torch.inf).softmax(-1)
+            # By index, since scatter_ would copy all the bfloat16 logits to float32 and back.
+            places = torch.arange(count, device=hidden.device), wanted[:, 0]
+            others = logits.index_put_(places, logits.new_full((), -torch.inf)).softmax(-1)
             highest, its_share = (x[:count].amax(-1, True).to(loss.dtype) for x in (logits, others))
             odds_against = highest - its_share.log() - chosen  # (count, 1), as logarithms
             loss -= F.logsigmoid(-odds_against).sum()
             # A row's gradient is `direction` times the probability of missing its target.
             miss = F.pad(odds_against.sigmoid(), (0, 0, 0, len(states) - count)).to(dtype)
-            direction = others.scatter_(1, wanted, -1)
+            direction = others.index_put_(places, others.new_full((), -1))
             hidden_grad[start : start + size] = (direction @ weight * miss)[:count]
             if weight_grad is not None:
                 weight_grad += direction.T @ (states * miss)
