@@ -13,7 +13,7 @@ theme:
 nav:
   - Installing: index.md
   - tutorial.md
-  - Parts: [datasets.md, tokenize.md, features.md, models.md, augment.md, analysis.md, studies.md]
+  - Parts: [datasets.md, tokenize.md, features.md, models.md, pretrained.md, reranking.md, augment.md, analysis.md, studies.md]
   - Figures: [papers.md, results.md, performance.md]
   - Inside: [architecture.md, extending.md]
   - Reference: [formats.md, commands.md, api.md]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks.peers import decoding, preparing, training
 from benchmarks.peers.bench import Bench
+from mmtkit import models
 
 PARTS = {
     "transformer": training.transformer,
@@ -25,6 +26,7 @@ parser.add_argument("--model", type=Path, help="the default preset on multi30k-t
 parser.add_argument("--environment", type=Path, default=Path("build/peers"), help="the peers' own")
 given = parser.parse_args()
 
+models.keep_freed_memory()  # as the commands do
 with tempfile.TemporaryDirectory() as scratch:
     bench = Bench(given.data.absolute(), Path(scratch), given.environment.absolute(), given.model)
     for part in [PARTS[name] for name in given.parts or PARTS]:
