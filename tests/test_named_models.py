@@ -158,6 +158,16 @@ def test_explain_shows_what_the_picture_changed(names, data):
     ]
 
 
+def test_a_model_reads_its_store_while_the_matcher_reads_the_pictures(scenes, scene_model):
+    folder, pictures = scene_model("gated"), scenes.folder / "images"
+    given = ["-i", scenes.folder / "val.ja", "--images", scenes.folder / "val.images"]
+    given += ["--features", scenes.store.folder, "--image-dir", pictures]
+    model = models.rerank(models.load(folder, features=scenes.store), pictures=pictures)
+    found = run("models", "translate", folder, *given, "--rerank", "siglip2")
+    assert found.splitlines() == model.translate(scenes.val["ja"], scenes.val.images)
+    assert "not both" in refusal("models", "translate", folder, *given)
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [

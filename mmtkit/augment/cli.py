@@ -280,7 +280,7 @@ def filter_pairs(
     \b
     mmtkit augment filter --data synthetic --src de --tgt en --max-length-ratio 2 -o kept
     mmtkit augment filter --data synthetic --src de --tgt en \\
-        --matcher siglip2 --image-dir photos --min-fit 0 -o kept
+        --matcher siglip2 --image-dir photos --min-fit 5 -o kept
     """
     tests = {name: options.pop(name) for name in ("max_length_ratio", "min_score", "keep_best")}
     if (scorer is None) != (tests["min_score"] is None and tests["keep_best"] is None):

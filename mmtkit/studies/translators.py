@@ -116,6 +116,8 @@ def judged(config: StudyConfig, system: System, model: Trained | Untrained) -> J
     ):
         if getattr(system, key) is not None and not fits:
             raise InputError(f"{key} has no effect without {needs}. Leave it out.")
+    if system.lexicon and chats:
+        raise InputError("A vision-language model cannot take a lexicon. Leave it out.")
     if system.prompt is not None:
         models.Prompt(system.prompt, config.src, config.tgt)
     options = system.model_dump(include={"guidance", "prompt"}, exclude_none=True)

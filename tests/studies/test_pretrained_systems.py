@@ -113,6 +113,7 @@ def test_a_grid_judges_models_as_they_are_tuned_guided_and_reranked(folder, monk
         ({"model": "hf:base", "rerank": "siglip"}, "Did you mean 'siglip2'"),
         ({"model": "hf:base", "rerank": "siglip2", "lexicon": "words"}, "There is no"),
         ({"model": "hf:chat", "prompt": "Translate."}, "must have {text}"),
+        ({"model": "hf:chat", "rerank": "siglip2", "lexicon": "words"}, "cannot take a lexicon"),
         ({"init": "base"}, "hf:NAME"),
         ({"init": "hf:chat"}, "needs a translator"),
         ({"init": "hf:base", "arch": "gated"}, "goes with tune"),

@@ -23,7 +23,7 @@ from mmtkit.core.text import is_blank
 from mmtkit.models.config import SearchSettings
 from mmtkit.models.devices import find_device, seeded
 from mmtkit.models.inference.base import DEFAULT_BATCH_SIZE
-from mmtkit.models.inference.translator import Translation, warn_of_cut_lines
+from mmtkit.models.inference.translator import Translation, best_texts
 from mmtkit.models.pretrained.prompts import DEFAULT_PROMPT, ChatFormat, Prompt
 
 if TYPE_CHECKING:
@@ -110,11 +110,7 @@ class ChatTranslator:
     ) -> list[str]:
         """One translation for each sentence, in order. An empty sentence gives an empty one."""
         sentences = as_strings("sentences", sentences)
-        best = [found[0] for found in self.nbest(sentences, image_ids)]
-        warn_of_cut_lines(
-            [repr(s[:60]) for s, t in zip(sentences, best, strict=True) if not t.complete]
-        )
-        return [found.text for found in best]
+        return best_texts(sentences, self.nbest(sentences, image_ids))
 
     @torch.inference_mode()
     def nbest(
