@@ -59,9 +59,7 @@ def _generators() -> Iterator[tuple[str, Callable[[list[str]], list[str]]]]:
         for batch in chunks(lines, batch_size):
             inputs = tokenizer([PREFIX + line for line in batch], padding=True, return_tensors="pt")
             limit = 2 * inputs.input_ids.size(1) + 20
-            written = network.generate(
-                **inputs, num_beams=BEAM, max_new_tokens=limit, early_stopping=True
-            )
+            written = network.generate(**inputs, num_beams=BEAM, max_new_tokens=limit)
             outputs += _decoded(tokenizer, written)
         return outputs
 

@@ -79,7 +79,7 @@ class TrainingSettings(Settings):
 class SearchSettings(Settings):
     beam: int = Field(5, ge=1, le=1000)
     length_penalty: NonNegativeFloat = 1.0  # a score is log-probability / length ** this
-    exact: bool = True  # go on while any hypothesis could yet win, and not only while one leads
+    exact: bool = True  # go on while any hypothesis could yet win; see `beam_search`
     sample: bool = False  # draw each token, in place of the beam
     temperature: PositiveFloat = 1.0
     top_k: NonNegativeInt = 0  # draw among the likeliest so many; 0 is all

@@ -97,8 +97,8 @@ def open_model(
     elif chats:
         if guidance is not None:
             raise _cannot_guide(folder)
-        options = search | {"prompt": prompt, "batch_size": batch_size, "device": device}
-        return open_chat_translator(checkpoint, src, tgt, **options | {"pictures": features})
+        search |= {"pictures": features, "prompt": prompt, "batch_size": batch_size}
+        return open_chat_translator(checkpoint, src, tgt, device=device, **search)
     else:
         model = BaseModel(checkpoint, src, tgt).translator()
     use_kernels(model.network).to(find_device(device))

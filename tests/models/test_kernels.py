@@ -119,9 +119,9 @@ def test_padded_rows_change_no_product_and_no_gradient(batch, length):
 
 @given(st.integers(30, 70), st.booleans())
 @torch.no_grad()
-def test_a_product_by_convolution_equals_a_plain_one(sentences, with_bias):
+def test_a_product_by_onednn_equals_a_plain_one(sentences, with_bias):
     torch.manual_seed(0)
-    inputs = torch.randn(sentences, 5, 8), torch.randn(1200, 8), torch.randn(1200)
+    inputs = torch.randn(sentences, 5, 16), torch.randn(1200, 16), torch.randn(1200)
     inputs = *inputs[:2], inputs[2] if with_bias else None
     torch.testing.assert_close(linear(*inputs), F.linear(*inputs))
 

@@ -122,6 +122,19 @@ def test_every_family_trains_and_opens_again(toy, scenes, tmp_path, family, opti
     assert np.abs(after - before).max() > 0.05
 
 
+def test_a_beam_writes_what_generate_does(toy):
+    """The base is unsure of these jumbled lines, so it matters when the search ends."""
+    rng, words = np.random.default_rng(0), " ".join(toy.test["en"]).split()
+    sources = [" ".join(rng.choice(words, rng.integers(1, 7))) for _ in range(40)]
+    model = models.load(toy.base, src="en", tgt="de", length_penalty=2)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(toy.root / "t5")
+    network = transformers.AutoModelForSeq2SeqLM.from_pretrained(toy.root / "t5")
+    inputs = tokenizer([PREFIXES["t5"] + s for s in sources], padding=True, return_tensors="pt")
+    written = network.generate(**inputs, num_beams=5, length_penalty=2, max_new_tokens=40)
+    wanted = np.array([model.target.decode(ids) for ids in written.tolist()])
+    assert np.mean(model.translate(sources) == wanted) >= 0.95
+
+
 def test_lora_is_the_default_and_the_command_translates_with_the_result(toy, tmp_path):
     assert run_json(*flags(toy), "--init", toy.base, "-o", tmp_path)["steps"] == 6
     assert all("lora_" in name for name in weights(tmp_path))

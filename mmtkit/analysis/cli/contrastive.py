@@ -91,7 +91,9 @@ def _of_model(
     **options: Any,
 ) -> analysis.Contrast:
     if not translate:
-        refuse_unused("without --translate", "output", "lexicon", *SEARCH_OPTIONS)
+        refuse_unused("without --translate", "output", *SEARCH_OPTIONS)
+        if options["lexicon"]:
+            click.echo("The lexicon has no part in ranking. --translate would use it.", err=True)
     if not (shuffle or options["sample"]):
         refuse_unused("without --shuffle or --sample", "seed")
     if output == "-":

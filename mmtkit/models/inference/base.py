@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 TOKENS_A_LINE = 64  # a batch of longer lines is smaller, to keep it within memory
 VALUES_A_LINE = 36 * 2048  # likewise for images with more features than a detector gives
+CPU_LOGITS = 2**23  # of a step; a larger tensor gets fresh pages from the system each time
 DEFAULT_BATCH_SIZE = 128
 
 
@@ -108,6 +109,9 @@ class TrainedModel:
         max_tokens = TOKENS_A_LINE * self.batch_size // ceil(beam / 8)
         values = max(VALUES_A_LINE, examples.image_values)
         max_lines = max(1, self.batch_size * VALUES_A_LINE // values)
+        if self.network.device.type == "cpu":
+            fitting = CPU_LOGITS // (beam * self.network.sizes.target_vocabulary)
+            max_lines = min(max_lines, max(32, fitting))
         batches = cut_batches(order, lengths + 1, max_tokens, max_lines)
         for batch in track(batches, "Running the model", len(batches), show=len(batches) > 1):
             yield batch.tolist(), examples.batch(batch, self.network.device)

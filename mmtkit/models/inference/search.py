@@ -39,12 +39,14 @@ def beam_search(
 
     A sentence is done only when no live hypothesis could still beat its finished ones, so a short
     one that ends first does not cut off a better, longer one. A beam of 1 is greedy search.
-    Without `settings.exact`, it is done once none beats them at its present length.
+    Without `settings.exact`, it is also done once it has a beam's worth of finished hypotheses, and
+    no live one leads any of them at its present length. That is the rule of transformers.
     """
     device, count, penalty = max_lengths.device, len(max_lengths), settings.length_penalty
     finished: list[list[Hypothesis]] = [[] for _ in range(count)]
     sentences = torch.arange(count, device=device)  # those still searched
     to_beat = torch.full((count,), -torch.inf, device=device)
+    to_lead = to_beat.clone()  # it stays so low if the search is exact
     scores = torch.zeros(count, 1, device=device)  # (sentences, beams)
     tokens = torch.full(
         (count, 1, 1), special.start, device=device
@@ -84,16 +86,18 @@ def beam_search(
             strict=True,
         ):
             best = sorted([*finished[sentence], Hypothesis(ids, score)], key=lambda h: -h.score)
-            finished[sentence] = best[:nbest]
+            finished[sentence] = best[: max(nbest, settings.beam)]
             if len(best) >= nbest:
                 to_beat[row] = torch.inf if settings.beam == 1 else best[nbest - 1].score
+            if len(best) >= settings.beam and not settings.exact:
+                to_lead[row] = finished[sentence][-1].score
 
         ended = top_tokens == special.end
         ranks = ended.byte().argsort(stable=True)[:, : settings.beam]  # the first that go on
         scores = top_scores.masked_fill(ended, -torch.inf).gather(1, ranks)
         # A log-probability only falls, so the best that one can become is at the greatest length.
-        reach = max_lengths + 1 if settings.exact else length + 1
-        going = (scores.amax(1) / reach**penalty > to_beat).nonzero()[:, 0]
+        can_win = scores.amax(1) / (max_lengths + 1) ** penalty > to_beat
+        going = (can_win & (scores.amax(1) / (length + 1) ** penalty > to_lead)).nonzero()[:, 0]
         if not len(going):
             break
         beams = top_beams.gather(1, ranks)[going]  # (sentences, beams)
@@ -102,8 +106,8 @@ def beam_search(
         new_tokens = top_tokens.gather(1, ranks)[going, :, None]
         tokens = torch.cat([tokens[going[:, None], beams], new_tokens], -1)
         sentences, scores = sentences[going], scores[going]
-        to_beat, max_lengths = to_beat[going], max_lengths[going]
-    return finished
+        to_beat, to_lead, max_lengths = to_beat[going], to_lead[going], max_lengths[going]
+    return [best[:nbest] for best in finished]
 
 
 def _keep_drawn(log_probs: Tensor, draws: Tensor, settings: SearchSettings) -> Tensor:

@@ -12,7 +12,8 @@ from torch.utils.weak import WeakIdKeyDictionary
 from mmtkit.models.networks.base import TiedLinear
 
 ROW_STEP = 64
-MANY_ROWS = 176  # below that, torch does not use oneDNN
+LARGE_PRODUCT = 2**21  # multiplications; for fewer, calling oneDNN costs more than it saves
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
 def compute_dtype(device: torch.device, otherwise: torch.dtype) -> torch.dtype:
@@ -23,7 +24,8 @@ def compute_dtype(device: torch.device, otherwise: torch.dtype) -> torch.dtype:
 
 def padded_rows(rows: Tensor) -> Tensor:
     """(count, dim), with rows of zeros up to a multiple of ROW_STEP where that saves kernels."""
-    return rows if not rows.is_cpu or rows.dtype != torch.bfloat16 else _in_steps(rows, ROW_STEP)
+    missing = -len(rows) % ROW_STEP if rows.is_cpu and rows.dtype == torch.bfloat16 else 0
+    return F.pad(rows, (0, 0, 0, missing)) if missing else rows
 
 
 def first_rows(rows: Tensor, count: int) -> Tensor:
@@ -31,31 +33,25 @@ def first_rows(rows: Tensor, count: int) -> Tensor:
     return rows if len(rows) == count else rows[:count]
 
 
-def _in_steps(rows: Tensor, step: int) -> Tensor:
-    missing = -len(rows) % step
-    return F.pad(rows, (0, 0, 0, missing)) if missing else rows
-
-
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`F.linear`, by the quickest way for this device, precision and size."""
     if not x.is_cpu:
         return F.linear(x, weight, bias)
     count, dtype = x.numel() // x.size(-1), compute_dtype(x.device, x.dtype)
+    large = count * weight.numel() >= LARGE_PRODUCT
     if dtype == torch.bfloat16:
         rows = padded_rows(x.reshape(count, x.size(-1)).to(dtype))
         outputs = F.linear(rows, in_precision(weight, dtype), bias)
-    elif dtype == torch.float32 and count >= MANY_ROWS and not torch.is_grad_enabled():
-        outputs = _by_convolution(x.reshape(count, -1), weight, bias)
+    elif dtype == torch.float32 and large and _HAS_ONEDNN and not torch.is_grad_enabled():
+        outputs = _by_onednn(x.reshape(count, -1), weight, bias)
     else:
         return F.linear(x, weight, bias)
     return first_rows(outputs, count).view(*x.shape[:-1], len(weight))
 
 
-def _by_convolution(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Torch gives float32 products to MKL and convolutions to oneDNN, on AMD twice as fast."""
-    picture = _in_steps(rows, 16)[None, None]  # (1, 1, rows, dim)
-    outputs = F.conv2d(picture.permute(0, 3, 1, 2), weight[..., None, None], bias)
-    return outputs[0, :, 0].T.contiguous()
+def _by_onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Torch gives float32 products to MKL, which on AMD is half as fast. It has no gradient."""
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
 
 
 _cast_weights = WeakIdKeyDictionary()
