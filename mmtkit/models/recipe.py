@@ -103,7 +103,7 @@ def _preset_layers(
     families, tuning = preset.pop("architectures", []), preset.pop("init", {})
     after_pretraining = preset.pop("pretrained", tuning)
     if families and not issubclass(network_class, tuple(NETWORKS[f] for f in families)):
-        raise InputError(f"The preset {name} is for {' and '.join(families)}, and their kin.")
+        raise InputError(f"The preset {name} is for {', '.join(families)} and the like.")
     layers = _parts(preset, network_class, pairs)
     if init and starts_translator(init.model, network_class):
         tuning = after_pretraining

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from mmtkit import models
 from mmtkit.core import InputError, MmtkitError
+from mmtkit.models.pretrained import languages
 from tests.tiny_translators import CODES, FAMILIES, PREFIXES, SOURCES, TARGETS, build_translator
 
 transformers = pytest.importorskip("transformers")
@@ -110,6 +111,45 @@ def test_a_language_with_two_scripts_must_name_one(folders):
     with pytest.raises(InputError, match="zho_Hans, zho_Hant"):
         load(folders / "nllb", tgt="zh")
     assert load(folders / "nllb", tgt="zh_Hant").tgt == "zh_Hant"
+
+
+MARIAN_CODES = ["ara", "ara_Latn", "cmn", "cmn_Hans", "cmn_Hant", "nob"]
+NLLB_CODES = ["heb_Hebr", "nno_Latn", "nob_Latn", "pbt_Arab", "tgl_Latn", "zho_Hans", "zho_Hant"]
+MBART_CODES = ["en_XX", "pt_XX", "zh_CN"]
+
+
+@pytest.mark.parametrize(
+    ("codes", "meant"),
+    [
+        (MARIAN_CODES, {"ar": "ara", "zh": "cmn", "zh_Hans": "cmn_Hans", "zh-TW": "cmn_Hant"}),
+        (NLLB_CODES, {"iw": "heb_Hebr", "no": "nob_Latn", "ps": "pbt_Arab", "tl": "tgl_Latn"}),
+        (NLLB_CODES, {"zh-CN": "zho_Hans", "zh-TW": "zho_Hant", "nn": "nno_Latn"}),
+        (MBART_CODES, {"en-US": "en_XX", "pt-BR": "pt_XX", "zh": "zh_CN", "zh_Hans": "zh_CN"}),
+    ],
+)
+def test_a_plain_code_finds_the_models_own(codes, meant):
+    assert {lang: languages._choose(lang, codes) for lang in meant} == meant
+
+
+def test_another_script_is_another_language():
+    with pytest.raises(InputError, match="does not know"):
+        languages._choose("zh_Hant", MBART_CODES)
+
+
+def test_a_line_does_not_choose_marians_language(folders):
+    source = load(folders / "marian-many").source
+    assert ">>nld<<" not in source.spell(source.encode(">>nld<< Two dogs run."))
+    assert set(source.encode("Two dogs run")) <= set(source.encode(">> Two dogs run <<"))
+
+
+def test_a_folder_without_its_tokenizer_or_its_prefix_is_refused(copied):
+    with pytest.raises(InputError, match="Name it as hf:"):
+        models.load(copied)
+    for path in copied.iterdir():
+        if path.name not in ("config.json", "model.safetensors"):
+            path.unlink()
+    with pytest.raises(InputError, match="tokenizer"):
+        load(copied)
 
 
 def test_the_languages_are_needed(folders):

@@ -188,9 +188,19 @@ def test_a_base_that_has_moved_or_changed_is_noticed(toy, tmp_path):
     manifest = out / "model.json"
     manifest.write_text(manifest.read_text().replace(str(base), str(moved)))
     np.testing.assert_allclose(scores(models.load(out), toy.test), wanted, atol=1e-4)
-    build_translator("t5", moved, toy.train["en"] + toy.train["de"], dim=64)
-    with pytest.raises(InputError, match="have changed"):
-        models.load(out)
+    for name in ("config.json", "model.safetensors", "tokenizer.json"):
+        before = (moved / name).read_bytes()
+        (moved / name).write_bytes(before + b" ")
+        with pytest.raises(InputError, match="have changed"):
+            models.load(out)
+        (moved / name).write_bytes(before)
+
+
+def test_a_training_never_writes_over_its_base(toy):
+    before = (toy.root / "t5/model.safetensors").read_bytes()
+    with pytest.raises(InputError, match="holds a Hugging Face model"):
+        tune(toy, toy.root / "t5", force=True)
+    assert (toy.root / "t5/model.safetensors").read_bytes() == before
 
 
 @pytest.mark.parametrize(
@@ -296,6 +306,12 @@ def test_guidance_mixes_the_logits_with_the_base_models(toy, seeing, guidance):
     as_base = guided.translate(test["en"], test.images) == base.translate(test["en"])
     assert as_base == (guidance == 0)
     assert (guided.describe() == model.describe()) == (guidance == 1)
+
+
+def test_guided_models_make_an_ensemble(toy, seeing):
+    guided = seeing("vgamt", guidance=2)
+    both = models.ensemble([guided, guided])
+    np.testing.assert_allclose(scores(both, toy.test), scores(guided, toy.test), atol=1e-4)
 
 
 def test_padding_of_regions_changes_nothing(toy, seeing):

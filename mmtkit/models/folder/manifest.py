@@ -78,9 +78,16 @@ class Manifest(Settings):
         return digest([*parts, self.base.revision, self.languages] if self.base else parts)
 
 
+def is_hub_folder(folder: Path) -> bool:
+    config = folder / "config.json"
+    return config.is_file() and b'"model_type"' in config.read_bytes()
+
+
 def open_manifest(folder: StrPath) -> Manifest:
     ResultFolder(as_path("folder", folder), RUN_FILES).recover()
     path = Path(folder) / MANIFEST
+    if not path.exists() and is_hub_folder(path.parent):
+        raise InputError(f"{folder} is a Hugging Face model. Name it as hf:{folder}.")
     values = read_manifest(path, "model", FORMAT_VERSION)
     old = values["format_version"] == 1
     with blamed_on(f"{path} is damaged"):

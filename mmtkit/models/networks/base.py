@@ -141,6 +141,11 @@ class Trainable(nn.Module, ABC):
     def output_layer(self) -> tuple[Tensor, Tensor | None]:
         """Its (vocabulary, dim) weight and its bias, so that callers can apply it in pieces."""
 
+    @property
+    def hidden_dim(self) -> int:
+        """The width of the states that `logits` takes."""
+        return self.output_layer()[0].size(1)
+
     def logits(self, hidden: Tensor) -> Tensor:
         return self.to_logits(hidden, *self.output_layer())
 

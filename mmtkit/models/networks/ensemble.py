@@ -45,8 +45,12 @@ class Ensemble(Network):
         pairs = zip(self.members, state, strict=True)
         return torch.cat([member.step(tokens, own) for member, own in pairs], -1)
 
+    @property
+    def hidden_dim(self) -> int:
+        return sum(member.hidden_dim for member in self.members)
+
     def logits(self, hidden: Tensor) -> Tensor:
-        states = hidden.split([member.output_layer()[0].size(1) for member in self.members], -1)
+        states = hidden.split([member.hidden_dim for member in self.members], -1)
         pairs = zip(self.members, states, strict=True)
         log_probs = [member.logits(own).log_softmax(-1) for member, own in pairs]
         return torch.stack(log_probs).logsumexp(0)

@@ -23,6 +23,7 @@ FAMILIES = {
 }
 T5_POSITIONS = 512  # it has no limit, and was trained on no more
 LENGTH_SLACK = 32
+FEWEST_TOKENS = 8
 # Searching on finds only what such a model repeats for ever, at a high probability for each token.
 SEARCH = SearchSettings(exact=False)
 
@@ -39,6 +40,9 @@ class BaseModel:
             )
         tokenizer = checkpoint.load("AutoTokenizer")
         with blamed_on(checkpoint.name):
+            # Where its files are missing, transformers 5 makes one of special tokens alone.
+            if len(tokenizer) - len(tokenizer.all_special_ids) < FEWEST_TOKENS:
+                raise InputError("It has no tokenizer. Save that in the same folder.")
             self._prompts = FAMILIES[config.model_type](config, tokenizer, src, tgt)
         special = _special_ids(tokenizer, start=self._prompts[0].decoder[-1])
         joint = getattr(config, "share_encoder_decoder_embeddings", True)

@@ -9,13 +9,22 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from safetensors import SafetensorError
 
 from mmtkit.core import InputError, MmtkitError
+from mmtkit.core.memory import is_out_of_memory
 from mmtkit.core.model_names import HUB_PREFIX
 from mmtkit.core.plugins import import_extra
 
-_WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
+# Those that decide what a model writes: its weights, its configuration and its tokenizer.
+_FILES = (
+    "model*.safetensors",
+    "pytorch_model*.bin",
+    "config.json",
+    "*token*.json",
+    "*vocab.json",
+    "*.model",
+    "*.spm",
+)
 
 
 @dataclass(frozen=True)
@@ -35,9 +44,7 @@ class Checkpoint:
                 raise InputError(f"{folder} has no config.json, so it is no Hugging Face model.")
             found = cls(str(folder.resolve()), None)
             if revision and revision != found.revision:
-                raise InputError(
-                    f"The weights in {folder} have changed. Put the earlier ones back."
-                )
+                raise InputError(f"The files in {folder} have changed. Put the earlier ones back.")
             return found
         if not name or name.startswith(("/", ".", "~")) or name.count("/") > 1:
             raise InputError(f"There is no folder {name!r}. Write hf:FOLDER, or hf:OWNER/MODEL.")
@@ -49,11 +56,11 @@ class Checkpoint:
 
     @cached_property
     def revision(self) -> str:
-        """The commit or, for a folder, a checksum of its weights."""
+        """The commit or, for a folder, a checksum of its files."""
         if self.commit:
             return self.commit
         checksum = hashlib.sha256()
-        for path in sorted(p for pattern in _WEIGHT_FILES for p in Path(self.name).glob(pattern)):
+        for path in sorted(p for pattern in _FILES for p in Path(self.name).glob(pattern)):
             with path.open("rb") as file:
                 checksum.update(hashlib.file_digest(file, "sha256").digest())
         return checksum.hexdigest()
@@ -103,8 +110,10 @@ def _loading(name: str) -> Iterator[None]:
         yield
     except MmtkitError:
         raise
-    except (OSError, ValueError, TypeError, RuntimeError, SafetensorError) as error:
-        reason = str(error).strip().partition("\n")[0][:200]
+    except Exception as error:  # for a damaged file, transformers may raise one of any kind
+        if is_out_of_memory(error):
+            raise
+        reason = str(error).strip().partition("\n")[0][:200] or type(error).__name__
         if "trust_remote_code" in str(error):
             raise InputError(
                 f"{name} needs code of its own, which mmtkit never runs. Choose another model."

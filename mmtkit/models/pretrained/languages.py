@@ -1,14 +1,17 @@
 """Which languages a pre-trained translator knows, and how each family is told them."""
 
+import logging
 import re
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmtkit.core import InputError
-from mmtkit.core.languages import find_language, same_language
+from mmtkit.core.languages import base_language, same_language
 from mmtkit.models.networks.pretrained import Prompt
+
+logger = logging.getLogger(__name__)
 
 # The tokens that name a language: mBART's en_XX, NLLB's eng_Latn, M2M-100's __en__.
 _LANGUAGE_TOKEN = re.compile(r"([a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3})|__([a-z]{2,3})__")
@@ -19,6 +22,8 @@ _T5_PREFIXES = {
     ("en", "fr"): "translate English to French:",
     ("en", "ro"): "translate English to Romanian:",
 }
+# Codes that models use for one written language, and that no standard makes equal.
+_SAME_LANGUAGE = {"fil": "tl", "iw": "he", "nb": "no", "pbt": "ps"}
 
 
 def t5_prompts(config: Any, tokenizer: Any, src: str, tgt: str) -> tuple[Prompt, Prompt]:
@@ -30,6 +35,8 @@ def t5_prompts(config: Any, tokenizer: Any, src: str, tgt: str) -> tuple[Prompt,
         if (pair := _T5_TASK.fullmatch(name))
     }
     prefixes = listed or _T5_PREFIXES
+    if not listed:
+        logger.warning("This T5 lists no translation task, so it is asked as the first T5 was.")
     for (source, target), prefix in prefixes.items():
         if same_language(src, source) and same_language(tgt, target):
             copying = re.sub(r"(\w+) to \w+", r"\1 to \1", prefix)
@@ -64,7 +71,8 @@ def multilingual_prompts(config: Any, tokenizer: Any, src: str, tgt: str) -> tup
         tokenizer.tgt_lang = lang
         (token,) = (id_ for id_ in tokenizer(text_target="").input_ids if id_ != end)
         # The first mBART has the token after a sentence, and starts its decoder with it alone.
-        return Prompt(before, after, (token,) if after else (end, token))
+        alone = config.model_type == "mbart" and after
+        return Prompt(before, after, (token,) if alone else (end, token))
 
     return prompt(target), prompt(source)
 
@@ -76,19 +84,48 @@ def _all_tokens(tokenizer: Any) -> list[str]:
 
 
 def _choose(lang: str, codes: Collection[str]) -> str:
-    if found := find_language(lang, codes):
-        return found
-    if several := [code for code in codes if same_language(lang, code)]:
-        raise InputError(f"It has several forms of {lang}. Write one of {', '.join(several)}.")
+    """The model's code for a language. A script counts, and a region only for its script."""
+    if lang in codes:
+        return lang
+    wanted = _Language.of(lang)
+    kin = {code: own for code in codes if (own := _Language.of(code)).name == wanted.name}
+    if wanted.is_specific:
+        kin = {code: own for code, own in kin.items() if own.script == wanted.script}
+    if len(kin) > 1:  # such as cmn and cmn_Hans
+        kin = {
+            code: own for code, own in kin.items() if own.is_specific == wanted.is_specific
+        } or kin
+    if len(kin) == 1:
+        return next(iter(kin))
+    if kin:
+        raise InputError(f"It has several forms of {lang}. Write one of {', '.join(kin)}.")
     nearest = get_close_matches(lang, codes, n=5, cutoff=0)
     raise InputError(f"It does not know the language {lang}. Its nearest: {', '.join(nearest)}.")
+
+
+class _Language(NamedTuple):
+    name: str
+    script: str | None  # the one that its code names, or else the likeliest
+    is_specific: bool  # its code has a script or a region
+
+    @classmethod
+    def of(cls, code: str) -> "_Language":
+        import langcodes  # on use, since its tables are slow to load
+
+        base, subtags = base_language(code), re.split("[-_]", code)[1:]
+        name = _SAME_LANGUAGE.get(base, base)
+        try:
+            script = langcodes.Language.get("-".join([name, *subtags])).maximize().script
+        except ValueError:
+            script = None
+        return cls(name, script, bool(subtags))
 
 
 def _covers(declared: str | None, lang: str) -> bool:
     """Marian declares a code, several such as `de+nl`, or a group whose members it omits."""
     if not declared or declared.isupper() or declared in _language_groups():
         return True
-    return any(same_language(lang, code) for code in re.split("[+_]", declared))
+    return _Language.of(lang).name in {_Language.of(c).name for c in re.split("[+_]", declared)}
 
 
 @cache

@@ -37,6 +37,8 @@ class HubTokenizer:
         Only the model's own mask does, so that a source can have gaps like those of its training.
         """
         texts = [" ".join(words(composed(line))) for line in lines]
+        # Marian would take what a line opens with, from >> to <<, for a language.
+        texts = [f" {text}" if text.startswith(">>") else text for text in texts]
         given = {"text_target" if self.is_target else "text": texts}
         rows = self.tokenizer(**given, add_special_tokens=False, verbose=False).input_ids
         unknown, control = self.special_ids.unknown, self._control_ids - {self.special_ids.mask}
@@ -61,8 +63,8 @@ class HubTokenizer:
 
     @cached_property
     def _known(self) -> int:
-        """How many tokens it has, which it is slow to count."""
-        return len(self.tokenizer)
+        """How many tokens it can write, which it is slow to count."""
+        return len(getattr(self.tokenizer, "target_encoder", self.tokenizer))  # Marian may have two
 
     @cached_property
     def _control_ids(self) -> frozenset[int]:

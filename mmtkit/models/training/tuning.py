@@ -1,7 +1,7 @@
 """Tuning a pre-trained translator: its tasks, and where such a training starts."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, repeat
 from typing import Any, cast
 
@@ -18,7 +18,7 @@ from mmtkit.models.inference.base import TrainedModel
 from mmtkit.models.kernels import use_kernels
 from mmtkit.models.networks import Trainable
 from mmtkit.models.networks.pretrained import PretrainedTranslator
-from mmtkit.models.pretrained.base_model import BaseModel
+from mmtkit.models.pretrained.base_model import LENGTH_SLACK, BaseModel
 from mmtkit.models.pretrained.hub import check_memory
 from mmtkit.models.pretrained.tokenizer import HubTokenizer
 from mmtkit.models.recipe import SavedSettings
@@ -38,6 +38,9 @@ class Tuning(Translating):
 
     def targets(self, corpus: Corpus, base: BaseModel, device: Any) -> Iterable[str]:
         return corpus.column(self.languages[1])
+
+    def _length_slack(self, texts: Sequence[TokenArray]) -> int:
+        return max(LENGTH_SLACK, super()._length_slack(texts))
 
 
 class _WithPictures(Tuning):
@@ -77,6 +80,7 @@ class ZeroMmt(_WithPictures):
         use_kernels(model.network).to(device)
         limit = model.network.settings.max_tokens
         captions = track(corpus.column(src), "Translating the captions", len(corpus))
+        logger.info("A caption that the base model cannot translate whole gets an empty target.")
         for block in chunks(captions, BLOCK):
             fitting = [line if len(model.source.encode(line)) <= limit else "" for line in block]
             for (best,) in model.nbest(fitting, warn=False):
