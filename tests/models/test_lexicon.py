@@ -51,6 +51,14 @@ def test_a_table_as_users_save_it(tmp_path, content):
     assert texts(lexicon, "sea") == []
 
 
+def test_a_phrase_does_not_hide_its_words(tmp_path):
+    lexicon = Lexicon(write(tmp_path / "words", ["the boot,Rausschmiss", "boot,Stiefel", "up,auf"]))
+    up, phrase, word = lexicon.sites("Fill up the boots.", "en")
+    assert (phrase.word, word.word, word.nouns) == ("the boots", "boots", (Noun("Stiefel"),))
+    assert phrase.overlaps(word) and not up.overlaps(phrase)
+    assert word.replaced("Fill up the boots.", "X") == "Fill up the X."
+
+
 def test_a_table_may_hold_phrases(tmp_path):
     lexicon = Lexicon(write(tmp_path / "words", ["red light\tfeu rouge", 'comma,"a, b"']))
     assert texts(lexicon, "red  lights") == [["feu rouge"]]
@@ -132,7 +140,7 @@ def test_every_inflection_leads_back_to_its_word(word, lang):
 @pytest.mark.parametrize(
     ("noun", "lang", "right", "wrong"),
     [
-        (Noun("Robbe", "fem"), "de", ["die Robbe", "einer Robbe"], ["Das Robbe", "die Robben"]),
+        (Noun("Robbe", "fem"), "de", ["die Robbe", "einer Robbe"], ["das Robbe", "Der Robbe"]),
         (Noun("Gehege", "neut"), "de", ["beim Gehege", "des Geheges"], ["der Gehege"]),
         (Noun("Bär", "masc"), "de", ["diesen Bären", "kein Bär"], ["meine Bär"]),
         (Noun("Gläser", "pl"), "de", ["den Gläsern"], ["ein Gläser"]),

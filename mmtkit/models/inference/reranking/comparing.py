@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
+import Levenshtein
 import regex
 
 COPIED_SHARE = 0.75
@@ -46,6 +47,13 @@ def find_form(forms: Iterable[str], sentence: str) -> str | None:
     return None
 
 
+def replace_word(sentence: str, old: str, new: str) -> str:
+    """The first `old` that is a whole word, or else the first that is part of one."""
+    whole = regex.search(rf"\b{regex.escape(old)}\b", sentence)
+    start = whole.start() if whole else 0
+    return sentence[:start] + sentence[start:].replace(old, new, 1)
+
+
 def differences(old: str, new: str) -> list[Change]:
     """Each run of words in which two sentences differ."""
     before, after = list(WORD.finditer(old)), list(WORD.finditer(new))
@@ -55,6 +63,11 @@ def differences(old: str, new: str) -> list[Change]:
         for kind, i, j, k, m in matcher.get_opcodes()
         if kind != "equal"
     ]
+
+
+def reworded(old: str, new: str) -> int:
+    """How many words must be changed, added or dropped to make one sentence of the other."""
+    return Levenshtein.distance(WORD.findall(old), WORD.findall(new))
 
 
 def _span(sentence: str, words: list[regex.Match]) -> str:

@@ -4,6 +4,7 @@ The forms are guesses from regular endings, and most are no words. The translato
 its sentence needs. A language that is not listed here has only the dictionary's form.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from mmtkit.core.languages import base_language
@@ -61,20 +62,37 @@ def base_forms(word: str, lang: str) -> list[str]:
     return [base for base in bases if len(base) >= SHORTEST_BASE]
 
 
+def may_replace(noun: Noun, word: str, lang: str) -> bool:
+    """German shows by a small initial that a word is no noun."""
+    return not (base_language(lang) == "de" and noun.text[0].isupper() and word[0].islower())
+
+
 def phrase_of(noun: Noun, lang: str) -> Phrase:
     """How a sentence in the language `lang` may have this noun."""
-    forms, not_after = inflections(noun.text, lang), []
     if base_language(lang) == "de" and noun.gender:
-        forms = [noun.text + ending for ending in ("", *_CASE_ENDINGS[noun.gender].split())]
-        every = set().union(*map(_german_determiners, _ARTICLES))
-        not_after = sorted(every - _german_determiners(noun.gender))
-    elif base_language(lang) == "fr":
-        initial = noun.text[0].lower()
-        if initial in (*_FRENCH_VOWELS, "h"):  # after an apostrophe, a word has other tokens
-            forms += [elided + form for elided in ("l'", "d'") for form in forms]
-        if initial != "h":  # some words in h are elided, and some are not
-            not_after = list(_BEFORE_CONSONANTS if initial in _FRENCH_VOWELS else _BEFORE_VOWELS)
-    return Phrase(_also_capitalised(forms), _also_capitalised(not_after))
+        return _german_phrase(noun)
+    if base_language(lang) == "fr":
+        return _french_phrase(noun)
+    return Phrase(_also_capitalised(inflections(noun.text, lang)))
+
+
+def _german_phrase(noun: Noun) -> Phrase:
+    forms = [noun.text + ending for ending in ("", *_CASE_ENDINGS[noun.gender].split())]
+    own = _german_determiners(noun.gender)
+    others = _also_capitalised(sorted(set().union(*map(_german_determiners, _ARTICLES)) - own))
+    if noun.gender != "masc":
+        # `Der Robbe` is a dative, with which few sentences begin.
+        others += sorted(word.title() for word in own if word.endswith("er") and word != "unser")
+    return Phrase(_also_capitalised(forms), others)
+
+
+def _french_phrase(noun: Noun) -> Phrase:
+    forms, initial = inflections(noun.text, "fr"), noun.text[0].lower()
+    not_after = _BEFORE_CONSONANTS if initial in _FRENCH_VOWELS else _BEFORE_VOWELS
+    if initial in (*_FRENCH_VOWELS, "h"):  # after an apostrophe, a word has other tokens
+        forms += [elided + form for elided in ("l'", "d'") for form in forms]
+    # Some words in h are elided, and some are not.
+    return Phrase(_also_capitalised(forms), [] if initial == "h" else _also_capitalised(not_after))
 
 
 def _german_determiners(gender: str) -> set[str]:
@@ -83,7 +101,7 @@ def _german_determiners(gender: str) -> set[str]:
     return declined | set(_ARTICLES[gender].split())
 
 
-def _also_capitalised(words: list[str]) -> list[str]:
+def _also_capitalised(words: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*words, *(word[0].upper() + word[1:] for word in words)]))
 
 

@@ -2,15 +2,39 @@
 
 import csv
 from pathlib import Path
+from typing import NamedTuple
 
 from mmtkit.core import InputError, StrPath, read_lines
 from mmtkit.core.arguments import as_path
 from mmtkit.core.manifests import digest, file_digest
 from mmtkit.core.text import compose, is_blank
+from mmtkit.models.inference.reranking.comparing import WORD
 from mmtkit.models.inference.reranking.freedict import FreeDict
 from mmtkit.models.inference.reranking.grammar import Noun, base_forms
 
+LONGEST_HEADWORD = 3  # words
+SYNONYMS = 2  # that are taken of each sense
+MOST_NOUNS = 32  # for one source word
+
 Senses = list[list[Noun]]  # each as its synonyms, the commonest first
+
+
+class Site(NamedTuple):
+    """A word of a source that the lexicon has, or a few such as `red light`."""
+
+    start: int
+    word: str
+    nouns: tuple[Noun, ...]
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.word)
+
+    def overlaps(self, other: "Site") -> bool:
+        return self.start < other.end and other.start < self.end
+
+    def replaced(self, source: str, text: str) -> str:
+        return source[: self.start] + text + source[self.end :]
 
 
 class Lexicon:
@@ -35,10 +59,26 @@ class Lexicon:
                 senses += [[Noun(n.text) for n in sense] for sense in self._entries.get(base) or ()]
         return senses
 
+    def sites(self, source: str, lang: str) -> list[Site]:
+        """The words and runs of words that have senses. They may overlap."""
+        words, sites = list(WORD.finditer(source)), []
+        for number, first in enumerate(words):
+            for last in words[number : number + LONGEST_HEADWORD]:
+                word = source[first.start() : last.end()]
+                if senses := self.senses(word, lang):
+                    sites.append(Site(first.start(), word, _commonest(senses)))
+        return sites
+
     def digest(self) -> str:
         if isinstance(self._entries, FreeDict):
             return digest([file_digest(path) for path in self._entries.files])
         return digest(self._entries)
+
+
+def _commonest(senses: Senses) -> tuple[Noun, ...]:
+    """Each sense's first noun comes before any sense's second."""
+    nouns = (sense[rank] for rank in range(SYNONYMS) for sense in senses if rank < len(sense))
+    return tuple(dict.fromkeys(nouns))[:MOST_NOUNS]
 
 
 def _read_table(path: Path) -> dict[str, Senses]:

@@ -21,13 +21,15 @@ from mmtkit.core.stores import find_pictures, open_pictures, picture_matcher
 from mmtkit.core.text import is_blank
 from mmtkit.models.inference.reranking.comparing import Change, differences, is_copy
 from mmtkit.models.inference.reranking.lexicon import Lexicon
+from mmtkit.models.inference.reranking.rewriting import Rewriter
 from mmtkit.models.inference.reranking.senses import Draft, SenseChooser
 from mmtkit.models.inference.translator import Model, Translation, best_texts
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-DEFAULT_WEIGHT = 0.5
+DEFAULT_WEIGHT = 1.0
+HEAD_START = 1.5  # added to the fit of the model's own choice: rewordings differ by about so much
 CANDIDATES = 5  # or as many as the model's beam holds
 CANDIDATES_AFTER_COPIES = 20
 BYTES_A_TOKEN = 4
@@ -150,7 +152,8 @@ class Reranked:
     ) -> list[NDArray[np.float32]]:
         """The model's own, each shifted by the target's fit. So they are no probabilities.
 
-        Their mean ranks targets as `nbest` ranks candidates. The lexicon has no part in them.
+        Their mean is the score that `nbest` gives, but for the head start of the model's own
+        choice. The lexicon has no part in them.
         """
         check_type("To score, the model", self.model, Scorer, "one that has log_probs")
         sources, targets = as_strings("sentences", sources), as_strings("targets", targets)
@@ -191,17 +194,13 @@ class Reranked:
         offered = self._offered(sentences, images, n, warn)
         candidates = self._without_copies(sentences, images, {row: offered[row] for row in readers})
         fits = self._fits(readers, {row: [t.text for t in candidates[row]] for row in readers})
-        ranked = {}
-        for row, fit in fits.items():
-            shifted = (
-                t._replace(score=t.score + self._shift(sentences[row], fit[t.text]))
-                for t in candidates[row]
-            )
-            ranked[row] = sorted(shifted, key=lambda translation: -translation.score)
+        ranked = {row: self._ordered(sentences[row], candidates[row], fits[row]) for row in readers}
 
         drafts = {row: Draft(sentences[row], ranked[row][0].text) for row in ranked}
         if self.lexicon is not None:
-            chooser = SenseChooser(self.model, self.lexicon, partial(self._fits, readers), images)
+            chooser = SenseChooser(
+                self.lexicon, Rewriter(self.model, images), partial(self._fits, readers)
+            )
             drafts = chooser.improve(drafts)
 
         results = [_Ranking([Translation("", 0.0)], Explanation("", "", [])) for _ in sentences]
@@ -216,6 +215,15 @@ class Reranked:
                 translations, Explanation(draft.text, offered[row][0].text, changes)
             )
         return results
+
+    def _ordered(
+        self, source: str, candidates: list[Translation], fit: Mapping[str, float]
+    ) -> list[Translation]:
+        shifted = (
+            t._replace(score=t.score + self._shift(source, fit[t.text] + HEAD_START * (rank == 0)))
+            for rank, t in enumerate(candidates)
+        )
+        return sorted(shifted, key=lambda translation: -translation.score)
 
     def _find_pictures(
         self, sentences: list[str], image_ids: Sequence[Picture] | None
