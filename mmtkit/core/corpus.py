@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from mmtkit.core.arguments import as_images, as_path
 from mmtkit.core.errors import InputError
-from mmtkit.core.images import ImageList, find_id, image_id, shared_folder
+from mmtkit.core.images import ImageList, find_id, image_id, picture_id, shared_folder
 from mmtkit.core.lines import aligned_length, read_lines
 from mmtkit.core.outputs import StrPath, check_output, claim_name
 from mmtkit.core.prefixes import (
@@ -27,9 +27,12 @@ from mmtkit.core.prefixes import (
     replace_files,
 )
 from mmtkit.core.sequences import as_list, as_strings, check_lists
+from mmtkit.core.tabular import Record, Tabular, html_table
 from mmtkit.core.text import is_blank
 
 Known = Container[str] | StrPath  # a store or its path, a PictureFolder, or image names
+
+_ROWS_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class _Part:
         return ((row + 1, line) for row, line in enumerate(lines) if self.keep[row])
 
 
-class Corpus:
+class Corpus(Tabular):
     """Any languages, with or without images, or images alone.
 
     Make one with `read` or `from_columns`. What makes one corpus from another copies no text.
@@ -172,6 +175,19 @@ class Corpus:
 
     def __repr__(self) -> str:
         return f"<Corpus {self.name}: {len(self)} rows of {', '.join(self.columns)}>"
+
+    def records(self) -> list[Record]:
+        """A dictionary of the `columns` for each row, as `pandas.DataFrame` takes them."""
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows()]
+
+    def _repr_html_(self) -> str:
+        """Reads only the rows that it shows."""
+        first = list(islice(self.rows(), _ROWS_SHOWN))
+        return html_table(self.columns, first, f"{self.name}: {len(first)} of {len(self):,} rows.")
+
+    def rows(self) -> Iterator[tuple[str, ...]]:
+        """Stream each row's line of all the `columns`."""
+        return zip(*map(self.column, self.columns), strict=True)
 
     @property
     def name(self) -> str:
@@ -317,11 +333,11 @@ class Corpus:
         return Corpus(parts, self.languages, self.protected)
 
     def split_by_image(self, share: float, *, seed: int = 1) -> tuple[Corpus, Corpus]:
-        """The rows of a random `share` of the images, and the rest. No image is in both."""
+        """The rows of a random `share` of the pictures, and the rest. No picture is in both."""
         if not (isinstance(share, Real) and 0 <= float(share) <= 1):
             raise InputError(f"The share must be between 0 and 1, not {share!r}.")
         numbers: dict[str, int] = {}
-        ids = map(image_id, self.column(IMAGES))
+        ids = map(picture_id, self.column(IMAGES))
         rows = np.fromiter((numbers.setdefault(id_, len(numbers)) for id_ in ids), dtype=np.int64)
         if "" in numbers:
             raise InputError(f"Cannot split {self!r} by image: some of its rows have none.")

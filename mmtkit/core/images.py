@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,29 @@ _EXTENSIONS = (
 )
 # VTLM's lists name each image's pickle.
 _ENDINGS = "|".join([*_EXTENSIONS.split(), *PLUGIN_EXTENSIONS, "pkl"])
-_SUFFIX = re.compile(rf"(?:\.(?:{_ENDINGS})|#\d+)$", re.IGNORECASE)
+_BOX = re.compile(r"#xywh=(-?\d{1,9}),(-?\d{1,9}),([1-9]\d{0,8}),([1-9]\d{0,8})$")
+_SUFFIX = re.compile(rf"(?:\.(?:{_ENDINGS})|#\d+)(?=$|{_BOX.pattern})", re.IGNORECASE)
+
+
+class Box(NamedTuple):
+    """A part of a picture, in pixels from its top left corner. It is an image of its own."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @property
+    def suffix(self) -> str:
+        """What follows the picture's name, as in a media fragment of the W3C."""
+        return f"#xywh={self.x},{self.y},{self.width},{self.height}"
+
+
+def split_box(id_: str) -> tuple[str, Box | None]:
+    """The picture, and the box if there is one: `12` and a Box for `12#xywh=0,0,40,30`."""
+    if found := _BOX.search(id_):
+        return id_[: found.start()], Box(*map(int, found.groups()))
+    return id_, None
 
 
 def normal_path(name: str) -> str:
@@ -33,16 +56,24 @@ def normal_path(name: str) -> str:
 
 
 def shortenings(name: str) -> Iterator[str]:
-    """A name, and what is left as each suffix comes off: `12.jpg#3`, `12.jpg` and `12`."""
+    """A name, and what is left as each suffix comes off: `12.jpg#3`, `12.jpg` and `12`.
+
+    A box stays.
+    """
     yield (name := normal_path(name))
     while suffix := _SUFFIX.search(name):
-        yield (name := name[: suffix.start()].rstrip())
+        yield (name := name[: suffix.start()].rstrip() + name[suffix.end() :])
 
 
 def image_id(name: str) -> str:
     """The id behind a file name or list entry: `12` for `12.jpg#3`, and for `12` itself."""
     *_, shortest = shortenings(name)
     return shortest
+
+
+def picture_id(name: str) -> str:
+    """The id of the whole picture, which all its boxes share."""
+    return split_box(image_id(name))[0]
 
 
 def folder_cuts(path: str) -> list[int]:
@@ -75,6 +106,9 @@ def find_id(name: str, known: Container[str]) -> str | None:
 def no_such_image(name: str, known: Container[str], remedy: str) -> str:
     """The message for a missing image. Where only its folder is in the way, it says so."""
     id_, missing = image_id(name), f"no image {name.strip()!r} in {known}."
+    picture, box = split_box(id_)
+    if box and find_id(picture, known):
+        return f"{missing} It has only the whole picture. Extract the boxes with --images LIST."
     for cut in folder_cuts(id_)[1:]:
         if id_[cut:] in known:
             folder, doubt = id_[:cut], f"{missing} Its {id_[cut:]!r} may be another picture."

@@ -21,7 +21,7 @@ from mmtkit.features.extractors import Extractor, make_extractor
 from mmtkit.features.framing import Fit
 from mmtkit.features.index import folder_names
 from mmtkit.features.lists import Images, named_lists
-from mmtkit.features.pictures import PictureFolder, open_picture
+from mmtkit.features.pictures import PictureFolder
 from mmtkit.features.store import Store, alike
 from mmtkit.features.writer import StoreWriter, write_store
 
@@ -50,9 +50,9 @@ def extract(
     """Extract the features of the pictures under `image_dir` into the store `out`.
 
     `images` (names, or a file of them) and `image_lists` (more such files) choose among the
-    pictures. `fit` and `size` default to what the extractor was trained with; `grid` pools its
-    output to so many cells a side. `shard=(2, 8)` does the second eighth of the pictures. The same
-    call again takes up an interrupted extraction.
+    pictures, and may name boxes of them. `fit` and `size` default to what the extractor was trained
+    with; `grid` pools its output to so many cells a side. `shard=(2, 8)` does the second eighth of
+    the pictures. The same call again takes up an interrupted extraction.
     """
     _check_arguments(extractor, fit, size, grid, shard, batch_size)
     folder, out = PictureFolder(as_path("image_dir", image_dir)), as_path("out", out)
@@ -69,9 +69,8 @@ def extract(
 
     def features_of(batch: Sequence[str]) -> tuple[ImageBatch, list[int]]:
         """And the checksums of the pictures."""
-        contents = {path: path.read_bytes() for path in map(folder.path, batch)}
-        images = configured(open_picture(content, path) for path, content in contents.items())
-        return images, list(map(zlib.crc32, contents.values()))
+        checksums = [_checksum(folder, id_) for id_ in batch]
+        return configured(map(folder.open, batch)), checksums
 
     def check_kept(writer: StoreWriter) -> None:
         _check_same_pictures(ids, folder, writer)
@@ -123,10 +122,14 @@ def _check_arguments(
         raise InputError("The batch size and the grid must be at least 1.")
 
 
+def _checksum(folder: PictureFolder, id_: str) -> int:
+    return zlib.crc32(folder.path(id_).read_bytes())
+
+
 def _check_same_pictures(ids: list[str], folder: PictureFolder, writer: StoreWriter) -> None:
     wanted = set(ids)
     for id_, checksum in writer.checksums.items():
-        if id_ not in wanted or zlib.crc32(folder.path(id_).read_bytes()) != checksum:
+        if id_ not in wanted or _checksum(folder, id_) != checksum:
             raise already_exists(writer.folder, f"Its picture {id_!r} is not among these. ")
     if writer.complete and (lacking := wanted - writer.checksums.keys()):
         raise already_exists(writer.folder, f"It is complete, without {min(lacking)!r}. ")

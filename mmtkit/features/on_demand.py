@@ -143,7 +143,7 @@ class _FolderStore:
 
     def source(self, id_: str) -> Source:
         if isinstance(self._pictures, PictureFolder):  # a file has a digest without being decoded
-            return self._pictures.path(id_)
+            return self._pictures.source(id_)
         return self._pictures.open(id_)
 
     def batch(self, ids: Sequence[str]) -> ImageBatch:

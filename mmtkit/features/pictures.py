@@ -3,8 +3,10 @@
 import filecmp
 import hashlib
 import io
+import logging
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -14,7 +16,7 @@ from PIL import Image, ImageOps
 from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError
 from mmtkit.core.folders import visible_files
-from mmtkit.core.images import PLUGIN_EXTENSIONS, image_id
+from mmtkit.core.images import PLUGIN_EXTENSIONS, Box, image_id, split_box
 from mmtkit.core.manifests import file_digest
 from mmtkit.core.outputs import StrPath
 from mmtkit.features.framing import Fit, Framing
@@ -23,7 +25,18 @@ from mmtkit.features.lists import listed_ids
 
 __all__ = ["Fit", "Framing", "PictureFolder", "open_picture"]
 
-Source = Path | Image.Image
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Crop:
+    """A box of the picture in a file."""
+
+    path: Path
+    box: Box
+
+
+Source = Path | Crop | Image.Image
 
 MAX_PIXELS = 80_000_000  # below the size at which Pillow starts to warn
 WHITE = (255, 255, 255)
@@ -49,7 +62,10 @@ def _extension(name: str) -> str:
 
 
 class PictureFolder:
-    """The pictures under a folder, by id. Hidden files and other kinds of file do not count."""
+    """The pictures under a folder, by id. Hidden files and other kinds of file do not count.
+
+    It also has every box of each picture, under a name such as `12#xywh=0,0,40,30`.
+    """
 
     def __init__(self, folder: StrPath) -> None:
         self.folder = as_path("folder", folder)
@@ -76,11 +92,28 @@ class PictureFolder:
 
     def id_of(self, name: str) -> str | None:
         """The id of the picture that a list calls `name`, if the folder has it."""
-        return self._index.id_of(name)
+        if id_ := self._index.id_of(name):
+            return id_
+        picture, box = split_box(image_id(name))
+        if box and (id_ := self._index.id_of(picture)):
+            return id_ + box.suffix
+        return None
 
-    def path(self, name: StrPath) -> Path:
+    def source(self, name: StrPath) -> Path | Crop:
+        """The image's file, with the box if it is only a part of that."""
         if (id_ := self.id_of(as_name(name))) is None:
             raise InputError(f"No image {name!r} in {self}.")
+        picture, box = split_box(id_)
+        if box is None or id_ in self._files:  # a file that is named after a box is cut already
+            return self._file(id_)
+        return Crop(self._file(picture), box)
+
+    def path(self, name: StrPath) -> Path:
+        """The file that holds the image."""
+        source = self.source(name)
+        return source.path if isinstance(source, Crop) else source
+
+    def _file(self, id_: str) -> Path:
         first, *others = (self.folder / file for file in sorted(self._files[id_]))
         for other in others:
             if not filecmp.cmp(first, other, shallow=False):
@@ -94,7 +127,7 @@ class PictureFolder:
 
     def open(self, name: StrPath) -> Image.Image:
         """The picture, upright and in RGB."""
-        return read_picture(self.path(name))
+        return read_picture(self.source(name))
 
     def size(self, name: StrPath) -> tuple[int, int]:
         """The width and height of the upright picture."""
@@ -130,16 +163,37 @@ def _is_picture(path: Path) -> bool:
 
 
 def read_picture(source: Source) -> Image.Image:
-    """A file, or a picture in memory, in its upright RGB form."""
+    """A file, a box of one, or a picture in memory, in its upright RGB form."""
+    if isinstance(source, Crop):
+        return _cut(read_picture(source.path), source)
     if isinstance(source, Path):
         return open_picture(source.read_bytes(), source)
     return _upright(lambda: source, getattr(source, "filename", "") or "A given picture")
+
+
+def _cut(picture: Image.Image, crop: Crop) -> Image.Image:
+    """Published boxes often pass the edge by a few pixels. Only what lies inside is kept."""
+    x, y, width, height = crop.box
+    left, right = max(x, 0), min(x + width, picture.width)
+    top, bottom = max(y, 0), min(y + height, picture.height)
+    name = f"{crop.path}{crop.box.suffix}"
+    outside = (
+        f"lies outside the picture, which has {picture.width}x{picture.height} pixels. "
+        "Boxes need the pictures at their published size."
+    )
+    if left >= right or top >= bottom:
+        raise InputError(f"{name}: the box {outside} If this one has that size, correct the box.")
+    if (right - left) * (bottom - top) < width * height / 2:
+        logger.warning(f"{name}: most of the box {outside}")
+    return picture.crop((left, top, right, bottom))
 
 
 def content_digest(source: Source) -> str:
     """The same for two files, or two pictures in memory, only if they show the same."""
     if isinstance(source, Path):
         return file_digest(source)
+    if isinstance(source, Crop):
+        return hashlib.sha256(f"{file_digest(source.path)}{source.box.suffix}".encode()).hexdigest()
     picture = read_picture(source)
     return hashlib.sha256(repr(picture.size).encode() + picture.tobytes()).hexdigest()
 

@@ -100,3 +100,12 @@ def test_a_file_serves_for_any_code_of_its_language(tmp_path):
     assert (corpus["eng"], corpus["ko"]) == (["dog"], ["개"])
     with pytest.raises(InputError, match=r"no file .*a\.en_US"):
         Corpus.read(tmp_path / "a", ["en_US", "en_GB"])
+
+
+def test_a_corpus_as_records_and_as_a_notebooks_table():
+    corpus = Corpus.from_columns({"en": [f"<b>{n}" for n in range(12)]}, list("abcdefghijkl"))
+    assert corpus.subset([1]).records() == [{"en": "<b>1", "images": "b"}]
+    shown = corpus._repr_html_()
+    assert "<td>&lt;b&gt;9</td><td>j</td>" in shown
+    assert "&gt;10" not in shown
+    assert "10 of 12 rows" in shown
