@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import cache
+from typing import Any
 
 # Not codes of any standard, but common as the endings of corpus files.
 _NICKNAMES = {"chinese": "zh", "cn": "zh", "jap": "ja", "japanese": "ja", "jp": "ja", "kr": "ko"}
@@ -37,6 +38,15 @@ def find_language(code: str, among: Iterable[str]) -> str | None:
     if code in matches:
         return code
     return matches[0] if len(matches) == 1 else None
+
+
+@cache
+def registered_subtags() -> dict[tuple[str, str], dict[str, Any]]:
+    """IANA's registry, which langcodes ships, by type and subtag."""
+    from langcodes.registry_parser import parse_registry
+
+    entries = (entry for entry in parse_registry() if "Subtag" in entry)
+    return {(entry["Type"], entry["Subtag"].lower()): entry for entry in entries}
 
 
 def _subtags(code: str) -> list[str]:

@@ -51,6 +51,12 @@ def languages_of(prefix: StrPath) -> list[str]:
     return sorted({match[1] for match in matches if match} - set(_NOT_LANGUAGES.split()))
 
 
+def is_language_ending(name: str) -> bool:
+    """Whether `languages_of` would find a file that ends so."""
+    found = re.fullmatch(_LANGUAGE, f".{name}")
+    return found is not None and found[1] == name and name not in _NOT_LANGUAGES.split()
+
+
 def file_ending(prefix: StrPath, lang: str) -> str:
     """The code under which the files at `prefix` have a language: `de` for `deu`."""
     if corpus_files(prefix, [lang]):

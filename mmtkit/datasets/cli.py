@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, get_args
 
 import click
@@ -16,11 +17,14 @@ from mmtkit.core.commands import (
     json_option,
     option_group,
     out_option,
+    refuse_unused,
     seed_option,
 )
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import MmtkitError
 from mmtkit.core.manifests import to_json
+from mmtkit.core.outputs import check_output
+from mmtkit.core.prefixes import languages_of, taken_paths
 from mmtkit.datasets import multi30k
 from mmtkit.datasets.captions import COCO_FIELDS, NAME_FIELDS
 from mmtkit.datasets.entities import Captions
@@ -33,11 +37,14 @@ caption_options = option_group(
     force_option,
     json_option,
 )
+languages_option = click.option(
+    "--lang", "languages", multiple=True, metavar="LANG", help="Default: all that the prefix has."
+)
 
 
 @click.group(cls=Group)
 def main() -> None:
-    """Make corpora, and check them."""
+    """Make corpora, divide them, and check them."""
 
 
 @main.command()
@@ -140,8 +147,129 @@ def _write_captions(
     pictures = features.PictureFolder(image_dir) if image_dir else features.open_store(*stores)
     corpus = read(path, pictures, **options)
     made_by = {"converted": path, **options, "lang": ",".join(corpus.languages)}
-    corpus.write(out, made_by=made_by, force=force)
-    _list({out: Corpus.read(out, corpus.languages)}, as_json)
+    _write({out: corpus}, made_by, force, as_json)
+
+
+@main.command()
+@click.argument("path", metavar="FILE")
+@click.option(
+    "--columns",
+    required=True,
+    metavar="NAME,...",
+    help="What each column holds: a language, image, x, y, width, height, or - to pass it over. "
+    "NAME=TITLE takes a column by its title or number.",
+)
+@click.option("--separator", metavar="CHAR", help="Default: tab, comma, semicolon or |, as found.")
+@click.option(
+    "--header/--no-header",
+    default=None,
+    help="Whether the first row holds titles. Default: as found.",
+)
+@click.option(
+    "--quotes/--no-quotes",
+    default=None,
+    help="Whether double quotes enclose cells, as in CSV, or are text. Default: as found.",
+)
+@click.option("--skip-damaged", is_flag=True, help="Drop rows that have wrong cells or no box.")
+@out_option("PREFIX")
+@force_option
+@json_option
+def table(path: str, out: str, force: bool, as_json: bool, **options: Any) -> None:
+    """Make a corpus of a TSV, CSV, JSON lines or Parquet file.
+
+    \b
+    mmtkit datasets table hindi-visual-genome-train.txt \\
+        --columns image,x,y,width,height,en,hi -o data/train
+    mmtkit datasets table pairs.parquet --columns en=source,de=target,image=file -o data/train
+    """
+    corpus = datasets.read_table(path, **options)
+    _write({out: corpus}, {"converted": path, **options}, force, as_json)
+
+
+def _parse_size(_context: click.Context, _parameter: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise click.BadParameter("give lines, such as 1000, or a share, such as 0.1.") from None
+
+
+@main.command()
+@click.argument("prefix")
+@click.option("--val", callback=_parse_size, metavar="SIZE", help="Lines, or a share below 1.")
+@click.option("--test", callback=_parse_size, metavar="SIZE", help="Lines, or a share below 1.")
+@languages_option
+@seed_option
+@out_option("DIR")
+@force_option
+@json_option
+def split(
+    prefix: str, languages: Sequence[str], out: str, force: bool, as_json: bool, **options: Any
+) -> None:
+    """Divide a corpus at random into train, val and test. A picture's lines stay together.
+
+    \b
+    mmtkit datasets split data/all --val 1000 --test 0.1 -o data
+    """
+    parts = datasets.split_corpus(_read(prefix, languages), **options)
+    corpora = {str(Path(out, name)): part for name, part in parts.items()}
+    _write(corpora, {"split": prefix, **options}, force, as_json)
+
+
+@main.command()
+@click.argument("prefix")
+@click.option("--lines", metavar="FILE", help="Keep these lines: their numbers from 1, one a line.")
+@click.option("--images", metavar="LIST", help="Keep the lines of these pictures.")
+@click.option("--image-dir", metavar="DIR", help="Keep the lines whose picture is in this folder.")
+@click.option(
+    "--features", "stores", multiple=True, metavar="STORE", help="Or whose image is in this store."
+)
+@click.option("--first", type=click.IntRange(min=1), metavar="N", help="Then keep the first N.")
+@click.option("--sample", type=click.IntRange(min=1), metavar="N", help="Or keep N at random.")
+@languages_option
+@seed_option
+@out_option("PREFIX")
+@force_option
+@json_option
+def select(
+    prefix: str,
+    languages: Sequence[str],
+    image_dir: str | None,
+    stores: Sequence[str],
+    out: str,
+    force: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Keep some lines of a corpus, in their order: by list, by the pictures at hand, or by count.
+
+    \b
+    mmtkit datasets select data/train --image-dir photos --sample 5000 -o small/train
+    """
+    if options["sample"] is None:
+        refuse_unused("without --sample", "seed")
+    known = features.open_optional(stores, image_dir)
+    corpus = datasets.select_rows(_read(prefix, languages), features=known, **options)
+    for path in taken_paths(out, corpus.languages):
+        check_output(path, force=True, inputs=filter(None, [options["lines"], options["images"]]))
+    made_by = {"selected": prefix, "image_dir": image_dir, "features": stores, **options}
+    _write({out: corpus}, made_by, force, as_json)
+
+
+def _read(prefix: str, languages: Sequence[str]) -> Corpus:
+    return Corpus.read(prefix, languages or languages_of(prefix))
+
+
+def _write(
+    corpora: Mapping[str, Corpus], made_by: Mapping[str, Any], force: bool, as_json: bool
+) -> None:
+    """Write each corpus to its prefix, once it is clear that all of them may be written."""
+    for prefix, corpus in corpora.items():
+        corpus.check_output(prefix, force=force)
+    for prefix, corpus in corpora.items():
+        corpus.write(prefix, made_by=made_by, force=force)
+    _list({prefix: Corpus.read(prefix, c.languages) for prefix, c in corpora.items()}, as_json)
 
 
 @main.command()
@@ -163,9 +291,7 @@ def scenes(folder: str, seed: int, as_json: bool, **sizes: int) -> None:
 
 @main.command()
 @click.argument("prefix")
-@click.option(
-    "--lang", "languages", multiple=True, metavar="LANG", help="Default: all that the prefix has."
-)
+@languages_option
 @features_option
 @image_dir_option
 @click.option("--against", multiple=True, metavar="PREFIX", help="Another split, for overlap.")

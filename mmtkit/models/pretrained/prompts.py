@@ -2,14 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
-
-from langcodes.registry_parser import parse_registry
 
 from mmtkit.core import InputError, unknown_name, words
 from mmtkit.core.arguments import check_type
-from mmtkit.core.languages import base_language
+from mmtkit.core.languages import base_language, registered_subtags
 from mmtkit.models.tokenizer import composed
 
 DEFAULT_PROMPT = "Translate this {src} sentence into {tgt}. Write only the translation.\n{text}"
@@ -114,7 +112,8 @@ def one_line(text: str) -> str:
 
 def language_name(code: str) -> str:
     """In English: `German` for `de` or `deu_Latn`, and `Portuguese (Brazil)` for `pt-BR`."""
-    entry = _subtags().get(("language", base_language(code)))
+    subtags = registered_subtags()
+    entry = subtags.get(("language", base_language(code)))
     if entry is None:
         raise InputError(
             f"{code!r} is no language code. Give one such as de, or a prompt that names the "
@@ -122,16 +121,9 @@ def language_name(code: str) -> str:
         )
     name = re.sub(r" \(.*", "", entry["Description"][0])  # as in `Swahili (macrolanguage)`
     variants = [
-        _subtags()[kind, subtag]["Description"][0]
+        subtags[kind, subtag]["Description"][0]
         for subtag in re.split("[-_]", code.lower())[1:]
         for kind in ("script", "region")
-        if (kind, subtag) in _subtags() and subtag != entry.get("Suppress-Script", "").lower()
+        if (kind, subtag) in subtags and subtag != entry.get("Suppress-Script", "").lower()
     ]
     return f"{name} ({', '.join(variants)})" if variants else name
-
-
-@cache
-def _subtags() -> dict[tuple[str, str], dict[str, Any]]:
-    """IANA's registry, which langcodes ships."""
-    entries = (entry for entry in parse_registry() if "Subtag" in entry)
-    return {(entry["Type"], entry["Subtag"].lower()): entry for entry in entries}
