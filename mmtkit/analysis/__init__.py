@@ -5,7 +5,7 @@ from mmtkit.analysis.comet import DEFAULT_MODEL, Comet, find_checkpoint
 from mmtkit.analysis.contrastive import Contrast, Translated, contrastive_accuracy
 from mmtkit.analysis.contrastive_set import ContrastiveSet
 from mmtkit.analysis.files import read_output, read_references, read_scores
-from mmtkit.analysis.incongruence import ImageUse, awareness, image_use, wrong_images
+from mmtkit.analysis.incongruence import ImageUse, SentenceUse, awareness, image_use, wrong_images
 from mmtkit.analysis.masking import Masking, default_lexicon, masked_accuracy, read_lexicon
 from mmtkit.analysis.metrics import MetricName, Scoring, measure
 from mmtkit.analysis.reporting.examples import Examples
@@ -13,7 +13,9 @@ from mmtkit.analysis.reporting.findings import (
     SizeCurves,
     comparison_table,
     example_table,
+    image_use_table,
     number,
+    sentence_use_table,
     summary_table,
     word_table,
 )
@@ -53,6 +55,7 @@ __all__ = [
     "Report",
     "Scoring",
     "Segmentation",
+    "SentenceUse",
     "SizeCurves",
     "SubwordStudy",
     "SystemResult",
@@ -67,6 +70,7 @@ __all__ = [
     "example_table",
     "find_checkpoint",
     "image_use",
+    "image_use_table",
     "masked_accuracy",
     "measure",
     "number",
@@ -75,6 +79,7 @@ __all__ = [
     "read_output",
     "read_references",
     "read_scores",
+    "sentence_use_table",
     "subword_study",
     "summary_table",
     "word_table",

@@ -22,6 +22,7 @@ from mmtkit.core.protocols import Metric, Score, Scorer, Translator
 from mmtkit.core.score_arguments import as_numbers, as_text
 from mmtkit.core.score_files import ScoreFile
 from mmtkit.core.sequences import check_lists
+from mmtkit.core.tabular import Record, Tabular
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ _ROUNDING = 1e-5  # equal candidates in different batches score this close
 
 
 @dataclass(frozen=True)
-class Translated:
+class Translated(Tabular):
     """How often a translation is nearer, by chrF, to the correct reference than to the other."""
 
     accuracy: float  # a tie counts a half
@@ -57,6 +58,10 @@ class Translated:
         interval = clustered_interval(credit, data.sentence_numbers)
         return cls(float(credit.mean()), interval, bleu, translations)
 
+    def records(self) -> list[Record]:
+        low, high = self.interval
+        return [{"accuracy": self.accuracy, "low": low, "high": high, "bleu": self.bleu.score}]
+
 
 class _UncheckedChrf(Chrf):
     def check(self, hypotheses: object, references: object) -> None:
@@ -64,7 +69,7 @@ class _UncheckedChrf(Chrf):
 
 
 @dataclass(frozen=True)
-class Contrast:
+class Contrast(Tabular):
     """How often the translation that fits the picture scores above the one that does not."""
 
     accuracy: float  # ties fail
@@ -112,6 +117,14 @@ class Contrast:
             # Perplexities become mean log-probabilities, so that the same ties are found.
             scores = -np.log(scores) if (scores >= 1).all() else -scores
         return cls.of(*scores)
+
+    def records(self) -> list[Record]:
+        low, high = self.interval
+        row = {"accuracy": self.accuracy, "low": low, "high": high, "ties": self.ties, "n": self.n}
+        if self.translated:
+            (figures,) = self.translated.records()
+            row |= {f"translated_{name}": value for name, value in figures.items()}
+        return [row]
 
 
 def _per_token(file: ScoreFile) -> Sequence[float]:

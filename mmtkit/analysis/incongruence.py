@@ -1,10 +1,12 @@
 """Does a model look at the picture? Incongruent decoding (Elliott, 2018)."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
+from numpy.typing import NDArray
 
 from mmtkit.core.arguments import as_count, check_type
 from mmtkit.core.bleu import Bleu
@@ -16,6 +18,7 @@ from mmtkit.core.progress import track
 from mmtkit.core.protocols import Inspector, Metric, Score, Scorer, Translator
 from mmtkit.core.score_arguments import as_column, as_numbers, as_text
 from mmtkit.core.sequences import as_strings, check_lists
+from mmtkit.core.tabular import Record, Tabular
 from mmtkit.core.text import is_blank
 
 DEFAULT_SHUFFLES = 5
@@ -24,12 +27,29 @@ _ROUNDING = 1e-4  # float32 log-probabilities differ by less than this from batc
 
 
 @dataclass(frozen=True)
-class Awareness:
+class Awareness(Tabular):
     awareness: float  # the mean score with the right image, less that with wrong ones
     spread: float | None  # its standard deviation over the shuffles
     p_value: float  # one-sided Wilcoxon signed-rank test over sentences
     n: int
     shuffles: int
+
+    def records(self) -> list[Record]:
+        return [asdict(self)]
+
+
+@dataclass(frozen=True)
+class SentenceUse:
+    """What its picture does for one sentence."""
+
+    line: int  # in the corpus, from 1
+    source: str
+    reference: str
+    image: str
+    translation: str
+    wrong_image: str  # of the first shuffle
+    wrong_translation: str
+    change: float  # its score with its own image, less the mean with the wrong ones
 
 
 @dataclass(frozen=True)
@@ -39,6 +59,37 @@ class ImageUse(Awareness):
     wrong_images: Score  # the mean over the shuffles
     mean_gate: float | None  # near 0, the model shuts the image out
     seed: int
+    sentences: list[SentenceUse] = field(default_factory=list, repr=False)  # all but blank lines
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> "ImageUse":
+        """The reverse of `dataclasses.asdict`."""
+        parts: dict[str, Any] = {n: Score(**saved[n]) for n in ("right_images", "wrong_images")}
+        parts["sentences"] = [SentenceUse(**row) for row in saved.get("sentences", ())]
+        return cls(**{**saved, **parts})
+
+    def summary(self) -> dict[str, Any]:
+        """The figures of the whole test set, for JSON."""
+        return {name: value for name, value in asdict(self).items() if name != "sentences"}
+
+    def records(self) -> list[Record]:
+        """A row for each sentence."""
+        return list(map(asdict, self.sentences))
+
+    def _note(self) -> str:
+        return (
+            f"Awareness, the mean change in {self.measure}, is {self.awareness:.3f} "
+            f"(p = {self.p_value:.2g}). {self.right_images.name} is {self.right_images.score:.2f} "
+            f"with the right images, and {self.wrong_images.score:.2f} with wrong ones."
+        )
+
+
+class _Trial(NamedTuple):
+    """The test set under one list of images."""
+
+    translations: list[str]
+    score: Score
+    sentence_scores: list[float]  # higher is better
 
 
 def wrong_images(names: Sequence[str], rng: np.random.Generator) -> list[str]:
@@ -65,14 +116,19 @@ def awareness(right: Sequence[float], *wrong: Sequence[float]) -> Awareness:
     check_lists(right=right, **{f"wrong {n}": scores for n, scores in enumerate(wrong, 1)})
     if not wrong or not right:
         raise InputError("Awareness needs sentences, scored with right and with wrong images.")
-    gains = np.subtract(right, wrong, dtype=np.float64)  # (shuffles, sentences)
-    gains[np.abs(gains) < _ROUNDING] = 0
+    gains = _gains(right, wrong)
     by_sentence = gains.mean(0)
     p_value = (
         scipy.stats.wilcoxon(by_sentence, alternative="greater").pvalue if by_sentence.any() else 1
     )
     spread = float(gains.mean(1).std(ddof=1)) if len(wrong) > 1 else None
     return Awareness(float(gains.mean()), spread, float(p_value), len(right), len(wrong))
+
+
+def _gains(right: Sequence[float], wrong: Sequence[Sequence[float]]) -> NDArray[np.float64]:
+    gains = np.subtract(right, wrong, dtype=np.float64)  # (shuffles, sentences)
+    gains[np.abs(gains) < _ROUNDING] = 0
+    return gains
 
 
 def image_use(
@@ -95,25 +151,28 @@ def image_use(
     metric = metric or Bleu(model.tgt)
     src, tgt = (find_language(lang, corpus.languages) or lang for lang in (model.src, model.tgt))
     rows = zip(corpus[src], as_text(tgt, corpus[tgt]), corpus[IMAGES], strict=True)
-    if not (filled := [row for row in rows if not is_blank(row[0])]):
+    if not (filled := [(n, *row) for n, row in enumerate(rows, 1) if not is_blank(row[0])]):
         raise InputError(f"{corpus.name} has no sentence.")
-    sources, references, names = map(list, zip(*filled, strict=True))
+    lines, sources, references, names = map(list, zip(*filled, strict=True))
     rng = np.random.default_rng(seed)
     lists = [names, *(wrong_images(names, rng) for _ in range(shuffles))]
 
-    def trial(images: list[str] | None) -> tuple[Score, list[float]]:
+    def trial(images: list[str] | None) -> _Trial:
         outputs = as_text("translations", model.translate(sources, images))
         score = metric.corpus(outputs, references)
         if isinstance(model, Scorer):
-            return score, [float(p.sum()) for p in model.log_probs(sources, references, images)]
+            log_probs = model.log_probs(sources, references, images)
+            return _Trial(outputs, score, [float(p.sum()) for p in log_probs])
         sign = 1 if score.higher_is_better else -1
-        return score, [sign * value for value in metric.sentences(outputs, references)]
+        return _Trial(outputs, score, [sign * s for s in metric.sentences(outputs, references)])
 
     if model.uses_images:
         trials = [trial(images) for images in track(lists, "Translating", len(lists))]
     else:
         trials = [trial(None)] * len(lists)
-    (right, *wrong), sentence_scores = zip(*trials, strict=True)
+    translations, (right, *wrong), sentence_scores = zip(*trials, strict=True)
+    changes = _gains(sentence_scores[0], sentence_scores[1:]).mean(0).tolist()
+    columns = lines, sources, references, names, translations[0], lists[1], translations[1], changes
     return ImageUse(
         **vars(awareness(*sentence_scores)),
         measure="log-probability" if isinstance(model, Scorer) else right.name,
@@ -121,6 +180,7 @@ def image_use(
         wrong_images=Score(right.name, float(np.mean([s.score for s in wrong])), right.signature),
         mean_gate=_mean_gate(model, sources, names),
         seed=seed,
+        sentences=list(map(SentenceUse, *columns)),
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import regex
@@ -17,6 +17,7 @@ from mmtkit.core.protocols import Segmenter
 from mmtkit.core.score_arguments import as_test_set, as_text
 from mmtkit.core.score_checks import check_texts
 from mmtkit.core.sequences import as_strings, check_lists
+from mmtkit.core.tabular import Record, Tabular
 from mmtkit.core.text import compose, words
 
 HIDDEN = "hidden"  # the column that lists each line's masked words
@@ -111,11 +112,14 @@ class Masking:
 
 
 @dataclass(frozen=True)
-class MaskedAccuracy:
+class MaskedAccuracy(Tabular):
     strict: float | None  # the output has the reference's own form; None if no word counts
     relaxed: float | None  # it has any listed form
     n: int  # hidden words with a listed form in the reference
     skipped: int  # the other hidden words
+
+    def records(self) -> list[Record]:
+        return [asdict(self)]
 
 
 def read_lexicon(path: StrPath) -> dict[str, list[str]]:

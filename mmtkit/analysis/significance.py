@@ -13,6 +13,7 @@ from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.measurement import Measurement
 from mmtkit.core.progress import progress_bar
 from mmtkit.core.sequences import as_list
+from mmtkit.core.tabular import Record, Tabular
 
 Test = Literal["randomization", "bootstrap"]
 Interval = tuple[float, float]
@@ -44,7 +45,7 @@ class SystemResult:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Tabular):
     metric: str
     signature: str
     higher_is_better: bool
@@ -55,6 +56,29 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+    def records(self) -> list[Record]:
+        """A row for each system."""
+        return [
+            {
+                "system": system.name,
+                "metric": self.metric,
+                "score": system.score,
+                "runs": len(system.runs),
+                "spread": system.spread,
+                "low": system.interval[0],
+                "high": system.interval[1],
+                "delta": system.delta,
+                "p_value": system.p_value,
+                "test": system.test,
+                "signature": self.signature,
+            }
+            for system in self.systems
+        ]
+
+    def _note(self) -> str:
+        better = "Higher" if self.higher_is_better else "Lower"
+        return f"{better} is better. Each system is tested against the first."
 
 
 def compare(

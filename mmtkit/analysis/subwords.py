@@ -27,6 +27,7 @@ from mmtkit.core.arguments import as_count, check_type
 from mmtkit.core.errors import InputError
 from mmtkit.core.score_arguments import as_numbers, as_text
 from mmtkit.core.sequences import as_strings, check_lists
+from mmtkit.core.tabular import Record, Tabular
 from mmtkit.core.text import compose, words
 
 logger = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ class SplitWord:
 
 
 @dataclass(frozen=True)
-class SubwordStudy:
+class SubwordStudy(Tabular):
     a: Segmentation
     b: Segmentation
     distances: list[int]
@@ -100,6 +101,24 @@ class SubwordStudy:
             }
             for row in np.argsort(-np.abs(self.differences), kind="stable")[:count].tolist()
         ]
+
+    def records(self) -> list[Record]:
+        """A row for each sentence."""
+        return [
+            {
+                "line": row + 1,
+                "a": self.a.lines[row],
+                "b": self.b.lines[row],
+                "distance": distance,
+                "score_a": self.a.scores[row],
+                "score_b": self.b.scores[row],
+                "difference": self.differences[row],
+            }
+            for row, distance in enumerate(self.distances)
+        ]
+
+    def _note(self) -> str:
+        return f"Distance against difference: Pearson {self.pearson}; Spearman {self.spearman}."
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mmtkit.core.errors import InputError
 from mmtkit.core.protocols import Score
 from mmtkit.core.score_arguments import as_numbers
+from mmtkit.core.tabular import Record, Tabular
 
 
 def mean_total(sums: Sequence[float]) -> float:
@@ -18,7 +19,7 @@ def mean_total(sums: Sequence[float]) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Measurement:
+class Measurement(Tabular):
     score: Score
     sentences: list[float]
     statistics: NDArray[np.float64]  # (sentences, k)
@@ -34,6 +35,13 @@ class Measurement:
             raise InputError("There is nothing to score: the input is empty.")
         score = Score(name, float(values.mean()), signature)
         return cls(score, values.tolist(), np.stack([values, np.ones_like(values)], 1), mean_total)
+
+    def records(self) -> list[Record]:
+        """Each sentence's score."""
+        return [{"line": n, self.score.name: score} for n, score in enumerate(self.sentences, 1)]
+
+    def _note(self) -> str:
+        return str(self.score)
 
 
 class MeasuringMetric(ABC):

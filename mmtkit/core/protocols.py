@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Protocol, Union, runtime_checkable
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmtkit.core.images import FeatureInfo, ImageBatch
+from mmtkit.core.tabular import Record, Tabular
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -144,7 +145,7 @@ class Inspector(Protocol):
 
 
 @dataclass(frozen=True)
-class Score:
+class Score(Tabular):
     name: str
     score: float
     signature: str  # how it was measured; scores compare only where this is equal
@@ -159,6 +160,9 @@ class Score:
         known = {"BLEU": (0.0, 100.0), "chrF2": (0.0, 100.0), "TER": (0.0, math.inf)}
         known |= {"perplexity": (1.0, math.inf), "log-probability": (-math.inf, 0.0)}
         return known.get(self.name, (-math.inf, math.inf))
+
+    def records(self) -> list[Record]:
+        return [asdict(self)]
 
     def __float__(self) -> float:
         return self.score

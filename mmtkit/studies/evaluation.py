@@ -110,9 +110,7 @@ class Evaluation:
         return analysis.Measurement(Score(**saved["score"]), saved["sentences"], statistics, total)
 
     def image_use(self, step: Step) -> analysis.ImageUse:
-        saved = read_json(step.folder / RESULT)
-        scores = {name: Score(**saved[name]) for name in ("right_images", "wrong_images")}
-        return analysis.ImageUse(**(saved | scores))
+        return analysis.ImageUse.from_dict(read_json(step.folder / RESULT))
 
     def _corpus_inputs(
         self, prefix: Path, languages: Sequence[str], image_sources: Sequence[Path] = ()

@@ -1,7 +1,7 @@
 """A study's last step: significance tests, tables and the report, from the runs that ended."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -131,7 +131,7 @@ def _write(panels: Sequence[Panel], find: Callable[[Done], Findings], folder: Pa
     write_bytes(folder / TABLE_TEXT, text.encode())
     results = {
         "comparisons": {label: comparison.to_dict() for label, comparison in comparisons.items()},
-        "image_use": {label: list(map(asdict, runs)) for label, runs in image_use.items()},
+        "image_use": {label: [run.summary() for run in runs] for label, runs in image_use.items()},
         **findings.results,
         "failed": failed,
         "changed_code": {s.name: done[s].changed_code for s in done if done[s].changed_code},
@@ -228,6 +228,12 @@ def _examples(panel: Panel, test: str, done: Done) -> analysis.Examples:
         inspections={name: model.load().inspect(sources, corpus[IMAGES]) for name, model in seeing},
         pictures=_thumbnails(evaluation, test, seeing[0][1].store if seeing else None),
         name=test,
+        images=corpus[IMAGES] if corpus.has_images else None,
+        image_use={
+            name: evaluation.image_use(run.image_use[test])
+            for name, run in first.items()
+            if run.image_use.get(test) in done
+        },
     )
 
 

@@ -11,11 +11,10 @@ import click
 import numpy as np
 
 from mmtkit import analysis
-from mmtkit.analysis.cli.options import load_model, model_options, show
+from mmtkit.analysis.cli.options import check_table, load_model, model_options, show
 from mmtkit.analysis.files import read_score_files
 from mmtkit.analysis.given_scores import measure_files
 from mmtkit.analysis.incongruence import DEFAULT_SHUFFLES
-from mmtkit.analysis.reporting.findings import image_use_table
 from mmtkit.core.commands import (
     TRANSLATOR_OPTIONS,
     check_text_output,
@@ -71,6 +70,8 @@ def _read_checked(
 )
 @click.option("--scores-right", metavar="FILE", help="Without MODEL: scores with the right images.")
 @click.option("--scores-wrong", multiple=True, metavar="FILE", help="Scores with one shuffle.")
+@click.option("--table", metavar="FILE", help="Write each sentence's result, as .md, .tex or .csv.")
+@force_option
 @seed_option
 @json_option
 def image_use(
@@ -79,6 +80,8 @@ def image_use(
     shuffles: int,
     scores_right: str | None,
     scores_wrong: Sequence[str],
+    table: str | None,
+    force: bool,
     seed: int,
     as_json: bool,
     **options: Any,
@@ -89,14 +92,17 @@ def image_use(
     mmtkit analysis image-use model --data data/test --features store
     """
     if folder and prefixes and not (scores_right or scores_wrong):
+        check_table(table, force)
         model = load_model(folder, **options)
         corpus = _read_checked(model, prefixes, [model.src, model.tgt])
         result = analysis.image_use(
             model, corpus, metric=model.bleu(), shuffles=shuffles, seed=seed
         )
-        show(as_json, asdict(result), image_use_table({folder: [result]}))
+        if table:
+            analysis.sentence_use_table(result).write(table)
+        show(as_json, result.summary(), analysis.image_use_table({folder: [result]}))
     elif scores_right and scores_wrong and not folder:
-        refuse_unused("on files of scores", "prefixes", "shuffles", "seed", *options)
+        refuse_unused("on files of scores", "prefixes", "shuffles", "table", "seed", *options)
         measured = measure_files(read_score_files(scores_right, *scores_wrong))
         sign = 1 if measured[0].score.higher_is_better else -1
         found = analysis.awareness(*([sign * value for value in m.sentences] for m in measured))

@@ -1,7 +1,7 @@
 """`mmtkit analysis report`."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -19,6 +19,7 @@ from mmtkit.analysis.cli.options import (
     system_options,
     training_options,
 )
+from mmtkit.analysis.incongruence import DEFAULT_SHUFFLES
 from mmtkit.analysis.metrics import SCORE_NAMES
 from mmtkit.analysis.reporting.report import MAX_EXAMPLES
 from mmtkit.analysis.significance import Test
@@ -33,9 +34,11 @@ from mmtkit.core.commands import (
     refuse_unused,
     user_module_option,
 )
+from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.lines import read_lines
 from mmtkit.core.model_names import is_hub_name
+from mmtkit.core.outputs import write_bytes
 
 if TYPE_CHECKING:
     from mmtkit.models import Model
@@ -64,9 +67,10 @@ logger = logging.getLogger(__name__)
     "model_specs",
     multiple=True,
     metavar="NAME=GLOB",
-    help="A system's model folders or logs: learning curves and, with images, attention.",
+    help="A system's model folders or logs: learning curves and, with images, how it uses them.",
 )
 @features_option
+@count_option("--shuffles", DEFAULT_SHUFFLES, "Lists of wrong images; 0 skips that test.", least=0)
 @user_module_option
 @side_options("--{}", "The test sentences as segmentation {} splits them; a is the baseline's.")
 @training_options
@@ -90,6 +94,7 @@ def report(
     image_dir: str | None,
     model_specs: Sequence[str],
     stores: Sequence[str],
+    shuffles: int,
     user_modules: Sequence[str],
     a: str | None,
     b: str | None,
@@ -123,6 +128,8 @@ def report(
         refuse_unused("without --a and --b", "train_a", "train_b")
     if not inspects:
         refuse_unused("without --features or --image-dir", "user_modules")
+    if not (inspects and model_specs):
+        refuse_unused("without --model, --source and the images", "shuffles")
     if not (stores or image_dir):
         refuse_unused("without --image-dir or --features", "images")
     if not (model_specs or image_dir):
@@ -151,22 +158,26 @@ def report(
     scores = {name: found[0].sentences for name, found in measured[0].items()}
 
     inspections, provenance, pictures, study = {}, None, None, None
+    image_use: dict[str, list[analysis.ImageUse]] = {}
     if stores:
         provenance = features.open_store(*stores).info.provenance
-    for name, (folder, *_) in folders.items():
-        if not (inspects and runs.sources and images and Path(folder).is_dir()):
-            continue
-        try:
-            model = _open_folder(folder, stores, image_dir, user_modules, scoring.device)
-        except InputError as error:
-            if stores:
-                raise
-            # The pictures may be there only to be shown.
-            logger.warning(f"The report shows no attention for {name}. {error}")
-            continue
-        inspections[name] = model.inspect(runs.sources, lines[images])
-        if model.images and not stores:
-            provenance = model.images.provenance
+    if inspects and runs.sources and images:
+        for name, model in _open_models(folders, stores, image_dir, user_modules, scoring.device):
+            if name not in inspections:
+                inspections[name] = model.inspect(runs.sources, lines[images])
+            if model.images and not stores:
+                provenance = model.images.provenance
+            if model.uses_images and shuffles:
+                texts = {model.src: runs.sources, model.tgt: runs.references[0]}
+                corpus, bleu = Corpus.from_columns(texts, lines[images]), scoring.metric("bleu")
+                try:
+                    use = analysis.image_use(
+                        model, corpus, metric=bleu, shuffles=shuffles, seed=seed
+                    )
+                except InputError as error:  # such as one picture in all: the rest still holds
+                    logger.warning(f"The report has no image-use test for {name}. {error}")
+                else:
+                    image_use.setdefault(name, []).append(use)
     if image_dir and images:
         pictures = features.Thumbnails(image_dir, lines[images], provenance, images)
     if a and b:
@@ -183,32 +194,47 @@ def report(
         segmentations={"a": lines[a], "b": lines[b]} if a and b else {},
         inspections=inspections,
         pictures=pictures,
+        more_references=runs.references[1:],
+        images=lines[images] if images else None,
+        image_use={name: found[0] for name, found in image_use.items()},
     )
     result = analysis.Report(
         dict(zip(labels, comparisons, strict=True)),
         title=title,
         src=src,
         tgt=scoring.lang,
+        image_use=image_use,
         logs={name: list(map(_read_log, paths)) for name, paths in folders.items()},
         subwords=study,
         examples=[examples],
         max_examples=max_examples,
     )
+    page = result.html()  # first, so that a damaged picture leaves no file in a rerun's way
     if export:
         result.export(export, force=force)
-    result.write(out, force=force)
+    write_bytes(out, page.encode())
 
 
-def _open_folder(
-    folder: str,
+def _open_models(
+    folders: Mapping[str, Sequence[str]],
     stores: Sequence[str],
     image_dir: str | None,
     user_modules: Sequence[str],
     device: str,
-) -> "Model":
-    """A saved model is always a `Model`. It reads the pictures only if it is given no store."""
+) -> Iterator[tuple[str, "Model"]]:
+    """Each run's model, with its system's name. It reads the pictures only if given no store."""
     loading = {"stores": stores, "image_dir": None if stores else image_dir}
-    return cast("Model", load_model(folder, user_modules=user_modules, device=device, **loading))
+    for name, paths in folders.items():
+        for folder in filter(lambda path: Path(path).is_dir(), paths):
+            try:
+                model = load_model(folder, user_modules=user_modules, device=device, **loading)
+            except InputError as error:
+                if stores:
+                    raise
+                # The pictures may be there only to be shown.
+                logger.warning(f"The report shows no attention or image use for {name}. {error}")
+                break
+            yield name, cast("Model", model)  # as a saved model always is
 
 
 def _by_system(specs: Sequence[str], systems: Mapping[str, Any]) -> dict[str, list[str]]:

@@ -1,20 +1,16 @@
-"""The sentences behind the scores, as the data of the report's example browser."""
+"""The sentences behind the scores, for the report's example browser."""
 
-import base64
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
+from mmtkit.analysis.incongruence import ImageUse
 from mmtkit.core.arguments import check_type
-from mmtkit.core.errors import InputError
+from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.images import Thumbnail
 from mmtkit.core.protocols import Inspection
 from mmtkit.core.score_arguments import as_column, as_numbers, as_text
-from mmtkit.core.sequences import check_lists
-
-ATTENTION_LEVELS = 99  # whole numbers keep the page small
+from mmtkit.core.sequences import as_list, as_strings, check_lists
 
 _COLUMNS: dict[str, Callable[[str, Any], list]] = {
     "outputs": as_text,
@@ -36,12 +32,21 @@ class Examples:
     inspections: Mapping[str, Sequence[Inspection]] = field(default_factory=dict)
     pictures: Callable[[int], Thumbnail | None] | None = None  # by row
     name: str = ""
+    more_references: Sequence[Sequence[str]] = ()  # further sets
+    images: Sequence[str] | None = None  # the pictures' names
+    image_use: Mapping[str, ImageUse] = field(default_factory=dict)  # by system, on this test set
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "references", as_text("references", self.references))
         if self.sources is not None:
             object.__setattr__(self, "sources", as_text("sources", self.sources))
-        check_lists(references=self.references, sources=self.sources)
+        if self.images is not None:
+            object.__setattr__(self, "images", as_strings("images", self.images))
+        check_lists(references=self.references, sources=self.sources, images=self.images)
+        sets = enumerate(as_list("more_references", self.more_references))
+        more = {f"more_references[{n}]": as_text(f"more_references[{n}]", s) for n, s in sets}
+        check_lists(references=self.references, **more)
+        object.__setattr__(self, "more_references", list(more.values()))
         for kind, convert in _COLUMNS.items():
             given = getattr(self, kind)
             check_type(kind, given, Mapping, "a dictionary of lists by name")
@@ -51,53 +56,10 @@ class Examples:
             object.__setattr__(self, kind, columns)
         if not self.outputs.keys() <= self.scores.keys():
             raise InputError("Each system in outputs needs its scores.")
-
-
-def data_uri(content: bytes, kind: str) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def browser_data(test_sets: Sequence[Examples], limit: int) -> dict[str, Any]:
-    """At most `limit` sentences: those on which the systems' scores lie furthest apart."""
-    places = [(examples, row) for examples in test_sets for row in range(len(examples.references))]
-    ranges = [np.ptp([s[row] for s in examples.scores.values()]) for examples, row in places]
-    chosen = sorted(np.argsort(np.negative(ranges), kind="stable")[:limit])
-    pictures: dict[Thumbnail, int] = {}
-    boxes: dict[tuple[tuple[float, ...], ...], int] = {}  # all the pictures of a grid share theirs
-
-    def inspected(name: str, found: Inspection) -> dict[str, Any]:
-        entry: dict[str, Any] = {"system": name, "tokens": found.tokens}
-        if found.gate is not None:
-            entry["gate"] = found.gate.astype(float).round(2).tolist()
-        if found.attention is not None and found.boxes is not None:
-            shares = found.attention / found.attention.max(1, keepdims=True)
-            entry["attention"] = np.rint(shares * ATTENTION_LEVELS).astype(int).tolist()
-            corners = tuple(map(tuple, found.boxes.astype(float).round(3).tolist()))
-            entry["boxes"] = boxes.setdefault(corners, len(boxes))
-        return entry
-
-    def sentence(examples: Examples, row: int) -> dict[str, Any]:
-        picture = examples.pictures(row) if examples.pictures else None
-        return {
-            "label": f"{examples.name or 'line'} {row + 1}",
-            "source": examples.sources[row] if examples.sources else None,
-            "reference": examples.references[row],
-            "segmentations": [[name, lines[row]] for name, lines in examples.segmentations.items()],
-            "outputs": [
-                [name, lines[row], round(examples.scores[name][row], 4)]
-                for name, lines in examples.outputs.items()
-            ],
-            "inspections": [
-                inspected(name, found[row])
-                for name, found in examples.inspections.items()
-                if found[row].gate is not None or found[row].attention is not None
-            ],
-            "picture": None if picture is None else pictures.setdefault(picture, len(pictures)),
-        }
-
-    return {
-        "sentences": [sentence(*places[index]) for index in chosen],
-        "total": len(places),
-        "pictures": [{"uri": data_uri(p.jpeg, "image/jpeg"), "window": p.window} for p in pictures],
-        "boxes": list(boxes),
-    }
+        check_type("image_use", self.image_use, Mapping, "a dictionary of results by system")
+        for name, use in self.image_use.items():
+            check_type(f"image_use[{name!r}]", use, ImageUse, "what image_use gives")
+            if any(sentence.line > len(self.references) for sentence in use.sentences):
+                raise InputError(f"image_use[{name!r}] is of a longer test set than references.")
+        if strays := {*self.inspections, *self.image_use} - self.outputs.keys():
+            raise unknown_name("system", min(strays), self.outputs)

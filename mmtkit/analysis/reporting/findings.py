@@ -54,7 +54,7 @@ def comparison_table(comparison: Comparison) -> Table:
     columns = {name: cells for name, cells in columns.items() if any(cells)}
     rows = list(zip(*columns.values(), strict=True))
     note = f"{comparison.metric} ({comparison.signature}) on {comparison.sentences:,} sentences."
-    notes = [note, *_directions([comparison]), *_tests([comparison])]
+    notes = [note, *directions([comparison]), *_tests([comparison])]
     return Table(list(columns), rows, " ".join(notes))
 
 
@@ -87,7 +87,7 @@ def summary_table(comparisons: Mapping[str, Comparison], planned: Planned | None
         notes.append("Mean ± standard deviation over runs.")
     if tests := _tests(list(comparisons.values())):
         notes += [f"† differs from the first row at p < {SIGNIFICANCE_LEVEL}.", *tests]
-    notes += _directions(list(comparisons.values()))
+    notes += directions(list(comparisons.values()))
     notes += dict.fromkeys(f"{c.metric}: {c.signature}." for c in comparisons.values())
     return Table(["System", *planned], rows, " ".join(notes))
 
@@ -100,7 +100,7 @@ def _summary_cell(system: SystemResult, places: int, planned_runs: int) -> str:
     return Number(text + "†" * system.significant + gap * (len(system.runs) < planned_runs))
 
 
-def _directions(comparisons: Sequence[Comparison]) -> list[str]:
+def directions(comparisons: Sequence[Comparison]) -> list[str]:
     falling = dict.fromkeys(c.metric for c in comparisons if not c.higher_is_better)
     return [f"Lower {metric} is better." for metric in falling]
 
@@ -148,6 +148,8 @@ def image_use_table(results: Mapping[str, Sequence[ImageUse]]) -> Table:
             f"{run.right_images.name}: {run.right_images.signature}. Awareness is a sentence's "
             f"{run.measure} with its own image, less that with {run.shuffles} shuffled ones."
         )
+        if not run.right_images.higher_is_better:
+            notes.append(f"Lower {run.right_images.name} is better.")
     notes.append("p is from a one-sided Wilcoxon test.")
     if any(len(runs) > 1 for runs in results.values()):
         notes.append("Means over runs, and the largest p.")
@@ -156,6 +158,25 @@ def image_use_table(results: Mapping[str, Sequence[ImageUse]]) -> Table:
 
 def _scoring(run: ImageUse) -> tuple[str, str, str]:
     return run.right_images.name, run.right_images.signature, run.measure
+
+
+def sentence_use_table(result: ImageUse) -> Table:
+    """A row for each sentence, first those that gain most from their own picture."""
+    check_type("result", result, ImageUse, "what image_use gives")
+    rows = [
+        [
+            *(number(s.line, "d"), s.source, s.reference, s.image, s.translation),
+            *(s.wrong_image, s.wrong_translation, number(s.change, "+.3f")),
+        ]
+        for s in sorted(result.sentences, key=lambda s: -s.change)
+    ]
+    header = ["Line", "Source", "Reference", "Image", "Translation"]
+    header += ["Wrong image", "With the wrong image", "Change"]
+    note = (
+        f"Change is what the sentence's {result.measure} gains with its own image, "
+        f"over the mean with {result.shuffles} wrong ones."
+    )
+    return Table(header, rows, note)
 
 
 def segmentation_table(study: SubwordStudy) -> Table:

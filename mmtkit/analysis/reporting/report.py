@@ -3,15 +3,17 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, cycle
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jinja2
 
 from mmtkit.analysis.incongruence import ImageUse
 from mmtkit.analysis.reporting import findings
-from mmtkit.analysis.reporting.examples import Examples, browser_data, data_uri
+from mmtkit.analysis.reporting.browser import browser_data, data_uri
+from mmtkit.analysis.reporting.examples import Examples
 from mmtkit.analysis.reporting.logs import Log
 from mmtkit.analysis.reporting.tables import FORMATS, Table
 from mmtkit.analysis.significance import Comparison
@@ -21,6 +23,9 @@ from mmtkit.core.languages import base_language
 from mmtkit.core.manifests import package_versions
 from mmtkit.core.outputs import StrPath, check_output, write_bytes
 from mmtkit.core.sequences import as_list
+
+if TYPE_CHECKING:
+    from mmtkit.analysis.reporting.plots import Plot
 
 MAX_EXAMPLES = 1000
 WORDS_SHOWN = 20
@@ -66,42 +71,46 @@ class Report:
         """Write the page. It needs no other file, and no network."""
         as_path("path", path)
         check_output(path, force=force)
+        write_bytes(path, self.html().encode())
+
+    def html(self) -> str:
+        """The page, as text."""
         environment = jinja2.Environment(
             loader=jinja2.FileSystemLoader(Path(__file__).parent / "page"),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
         )
         environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+        environment.filters["svg_uri"] = partial(data_uri, kind="image/svg+xml")
         first = next(iter(self.comparisons.values()), None)
-        data = browser_data(self.examples, self.max_examples) | {
+        rising = first is None or first.higher_is_better
+        data = browser_data(self.examples, self.max_examples, higher_is_better=rising) | {
             "src": base_language(self.src),
             "tgt": base_language(self.tgt),
             "colors": list(self._colors.items()),
             "decimals": findings.decimals(first) - 1 if first else 1,
-            "higherIsBetter": first is None or first.higher_is_better,
         }
-        page = environment.get_template("report.html").render(
+        return environment.get_template("report.html").render(
             report=self,
             tables=self.tables,
             details={label: findings.comparison_table(c) for label, c in self.comparisons.items()},
             words=self.subwords and findings.word_table(self.subwords, WORDS_SHOWN),
-            plots={
-                name: data_uri(svg, "image/svg+xml") for name, svg in self._plots("svg").items()
-            },
-            metric=first.metric if first else "",
+            plots=self._plots(),
+            directions=findings.directions(list(self.comparisons.values())),
+            metric=first.metric if first else "scores",
+            several_runs=bool(first and any(len(system.runs) > 1 for system in first.systems)),
             data=data,
             version=package_versions()["mmtkit"],
         )
-        write_bytes(path, page.encode())
 
     def export(self, folder: StrPath, *, force: bool = False) -> None:
         """Write each table as Markdown, LaTeX and CSV, and each plot as PDF and PNG."""
         as_path("folder", folder)
         tables = {Path(folder, name + end): t for name, t in self.tables.items() for end in FORMATS}
         plots = {
-            Path(folder, f"{name}.{format}"): content
+            Path(folder, f"{name}.{format}"): plot.whole(format)
+            for name, plot in self._plots().items()
             for format in PLOT_FORMATS
-            for name, content in self._plots(format).items()
         }
         for path in [*tables, *plots]:
             check_output(path, force=force)
@@ -125,7 +134,7 @@ class Report:
             tables["words"] = findings.word_table(self.subwords)
         return tables | {_file_name(title): table for title, table in self.sections.items()}
 
-    def _plots(self, format: str) -> dict[str, bytes]:
+    def _plots(self) -> dict[str, "Plot"]:
         """By file name."""
         from mmtkit.analysis.reporting import plots  # matplotlib is slow to import
 
@@ -138,7 +147,7 @@ class Report:
             figures["learning-curves"] = plots.learning_curves(self.logs, self._colors)
         if self.subwords:
             figures["subwords"] = plots.distance_plot(self.subwords)
-        return {name: plots.render(figure, format) for name, figure in figures.items()}
+        return figures
 
     @property
     def _colors(self) -> dict[str, str]:

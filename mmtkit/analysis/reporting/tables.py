@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from mmtkit.core.arguments import as_path, check_type
 from mmtkit.core.errors import InputError
 from mmtkit.core.outputs import StrPath, write_bytes
 from mmtkit.core.sequences import as_list, check_lists
+from mmtkit.core.tabular import Record, Tabular, html_table
 from mmtkit.core.text import words
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -39,7 +41,7 @@ class Number(str):
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(Tabular):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str = ""
@@ -67,6 +69,18 @@ class Table:
 
         text = ["  ".join(map(aligned, line, widths, self.numeric)).rstrip() for line in lines]
         return "\n".join(text + [self.note] * bool(self.note))
+
+    def _repr_html_(self) -> str:
+        return html_table(self.header, self.rows, self.note)
+
+    def records(self) -> list[Record]:
+        """The cells as they are printed. A heading that comes again is numbered."""
+        seen: Counter[str] = Counter()
+        keys = []
+        for name in self.header:
+            seen[name] += 1
+            keys.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+        return [dict(zip(keys, map(str, row), strict=True)) for row in self.rows]
 
     def markdown(self) -> str:
         header, *rows = self._escaped(_markdown)
