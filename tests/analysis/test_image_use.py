@@ -1,6 +1,8 @@
 import json
+from dataclasses import asdict
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -82,6 +84,29 @@ def test_any_translator_can_be_probed_by_its_outputs(metric):
     names = [f"Tier{number}" for number in range(12)]
     corpus = Corpus.from_columns({"en": ["animal"] * 12, "de": names}, names)
     assert analysis.image_use(ReadsFileNames(), corpus, metric=metric).p_value < 0.001
+
+
+def test_each_sentence_shows_what_its_picture_does(probe, scene_model, scenes, tmp_path):
+    model, test = models.load(scene_model("gated"), features=scenes.store), scenes.val
+    corpus = Corpus.from_columns(
+        {lang: ["", *test[lang]] for lang in ("ja", "en")}, ["", *test.images]
+    )
+    result = analysis.image_use(model, corpus, shuffles=1)
+    table = pd.DataFrame(result.records())
+    assert table["line"].tolist() == list(range(2, len(corpus) + 1))
+    totals = []
+    for images, translations in [("image", "translation"), ("wrong_image", "wrong_translation")]:
+        assert table[translations].tolist() == model.translate(test["ja"], table[images])
+        totals.append([p.sum() for p in model.log_probs(test["ja"], test["en"], table[images])])
+    assert table["change"].tolist() == pytest.approx(np.subtract(*totals), abs=1e-3)
+    assert table["change"].mean() == pytest.approx(result.awareness)
+    assert f"{result.awareness:.3f}" in result._repr_html_()
+    assert analysis.ImageUse.from_dict(json.loads(json.dumps(asdict(result)))) == result
+
+    flags = ["--shuffles", 1, "--table", tmp_path / "use.csv"]
+    assert "sentences" not in run_json(*probe("image-use", "gated", scenes.folder / "val"), *flags)
+    written = pd.read_csv(tmp_path / "use.csv")["Change"].tolist()
+    assert written == pytest.approx(sorted(table["change"], reverse=True), abs=1e-3)
 
 
 def test_another_toolkits_scores_give_the_same_awareness(probe, scene_model, scenes, tmp_path):

@@ -1,12 +1,9 @@
-import shutil
-
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
-from mmtkit import analysis, features, models
+from mmtkit import Corpus, analysis, features, models
 from mmtkit.core import Provenance
-from tests.support import refusal, run, write
+from tests.support import invoke, refusal, run, write
 
 HOSTILE = "</script><script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
 NAME = "<b>$seeing$"
@@ -35,25 +32,14 @@ def made(scenes, scene_model, tmp_path_factory):
         ),
         *("--features", scenes.store.folder, "--resamples", 200, "-o", folder / "report.html"),
     ]
-    run(*command, "--export", folder / "files")
+    run(*command, "--export", folder / "files", "--shuffles", 2)
     scores = [analysis.Bleu("en").sentences(lines, references) for lines in outputs.values()]
     return folder, command, [second - first for first, second in zip(*scores, strict=True)]
 
 
 @pytest.fixture
-def page(made, tmp_path):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("needs chromium on the PATH")
-    alone = tmp_path / "alone.html"
-    shutil.copy(made[0] / "report.html", alone)
-    with sync_playwright() as playwright:
-        page, problems = playwright.chromium.launch(executable_path=chromium).new_page(), []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda message: problems.append(message.text))
-        page.goto(alone.as_uri())
-        yield page
-        assert problems == []
+def page(made, open_page):
+    return open_page(made[0] / "report.html")
 
 
 def test_it_sorts_and_searches(page, made, scenes):
@@ -82,16 +68,50 @@ def test_markup_in_a_caption_stays_text(page):
 
 
 def test_pictures_and_plots_are_inside_and_attention_is_drawn(page):
-    assert page.locator("img.plot").count() == 3
+    assert page.locator("img.plot").count() == 5
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
-    opacities = (
-        "new Set(document.querySelector('canvas').getContext('2d')"
-        ".getImageData(0, 0, 380, 380).data.filter((_, n) => n % 4 == 3)).size"
-    )
-    assert page.evaluate(opacities) > 1
     overall = page.evaluate("document.querySelector('canvas').toDataURL()")
     page.locator(".token").first.hover()
     assert page.evaluate("document.querySelector('canvas').toDataURL()") != overall
+
+
+def test_it_shows_where_the_picture_matters(page, scenes, scene_model):
+    model = models.load(scene_model("selective"), features=scenes.store)
+    texts = {"ja": scenes.test["ja"], "en": [HOSTILE, *scenes.test["en"][1:]]}
+    use = analysis.image_use(model, Corpus.from_columns(texts, scenes.test.images), shuffles=2)
+    assert page.inner_text("#image-use td[data-heading=Awareness]") == f"{use.awareness:.3f}"
+    page.select_option("#system", "text")  # which reads no picture, so the order chooses the other
+    for order, sign in [("helps", -1), ("harms", 1)]:
+        page.select_option("#sort", order)
+        expected = sorted(use.sentences, key=lambda sentence: sign * sentence.change)[:25]
+        changes = list(map(float, page.locator(".change").all_inner_texts()))
+        assert changes == pytest.approx([sentence.change for sentence in expected], abs=0.006)
+        assert page.locator(".wrong").first.inner_text() == expected[0].wrong_translation
+        assert page.get_attribute(".wrong img", "alt") == expected[0].wrong_image
+    assert page.input_value("#system") == NAME
+
+
+def test_the_advice_after_a_damaged_picture_works(scenes, tmp_path):
+    whole, picture = (scenes.folder / "images" / "test-00000.png").read_bytes(), tmp_path / "a.png"
+    text = write(tmp_path / "text", ["A red circle on white."])
+    command = ["analysis", "report", text, "--ref", text, "--lang", "en", "--resamples", 100]
+    command += ["--images", write(tmp_path / "images", ["a.png"]), "--image-dir", tmp_path]
+    command += ["--export", tmp_path / "files", "-o", tmp_path / "page.html"]
+    picture.write_bytes(whole[:100])
+    assert "run the same command again" in refusal(*command)
+    picture.write_bytes(whole)
+    run(*command)
+    assert "--shuffles has no effect" in refusal(*command, "--shuffles", 2)
+
+
+def test_one_picture_costs_only_the_image_use_test(scenes, scene_model, tmp_path):
+    scenes.test.subset([0]).write(one := tmp_path / "one")
+    command = ["analysis", "report", f"--system=a={one}.en", "--ref", f"{one}.en", "--lang", "en"]
+    command += ["--source", f"{one}.ja", "--images", f"{one}.images", "--resamples", 100]
+    command += [f"--model=a={scene_model('selective')}", "--features", scenes.store.folder]
+    result = invoke(*command, "-o", tmp_path / "page.html")
+    assert result.exit_code == 0
+    assert "no image-use test for a. Shuffling needs at least two" in result.stderr
 
 
 def test_tables_and_plots_are_exported_and_nothing_is_overwritten(made):

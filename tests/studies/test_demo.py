@@ -6,5 +6,8 @@ def test_only_the_multimodal_model_translates_unseen_scenes(tmp_path):
     assert result["data"] == "generated"
     assert result["systems"]["multimodal"]["exact"] >= 0.9
     assert result["systems"]["text-only"]["exact"] <= 0.2
-    assert "Does the picture help?" in (tmp_path / "report" / "report.html").read_text()
+    page = (tmp_path / "report" / "report.html").read_text()
+    assert "Does the picture help?" in page
+    assert "to see the attention of multimodal" in page
+    assert "Picture helps most" in page
     assert "not empty" in refusal("demo", "-o", tmp_path)

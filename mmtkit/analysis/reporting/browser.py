@@ -2,7 +2,9 @@
 
 import base64
 import io
+import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from mmtkit.core.protocols import Inspection
 
 ATTENTION_LEVELS = 99  # whole numbers keep the page small
 GATE_PERCENTILES = (2, 98)  # the ends of a system's scale, which a few odd tokens must not set
+LONG_NAME = 20  # letters
 
 
 def data_uri(content: bytes, kind: str) -> str:
@@ -30,12 +33,14 @@ def browser_data(
     rankings = _rankings(places, 1 if higher_is_better else -1)
     chosen = sorted(_merged(list(rankings.values()), len(places)).argsort()[:limit])
     sentences = [encoder.sentence(*places[index]) for index in chosen]
+    systems = list(dict.fromkeys(name for test in test_sets for name in test.outputs))
     return {
         "sentences": sentences,
         "total": len(places),
         "chosenBy": list(rankings),
         "higherIsBetter": higher_is_better,
-        "systems": list(dict.fromkeys(name for test in test_sets for name in test.outputs)),
+        "systems": systems,
+        "shortNames": list(short_names(systems).items()),
         "inspected": list(dict.fromkeys(name for test in test_sets for name in test.inspections)),
         "attending": list(encoder.attending),
         "probed": list(encoder.probed.items()),
@@ -44,6 +49,23 @@ def browser_data(
         "pictures": list(map(_picture, encoder.pictures)),
         "boxes": list(encoder.boxes),
     }
+
+
+def short_names(names: Sequence[str]) -> dict[str, str]:
+    """Each name, where long file names lose the start and the end that they all share."""
+    # Parts of a path, each with the separator before it.
+    paths = {n: re.findall(r"[/.]?[^/.]*", n) for n in names if len(n) > LONG_NAME and " " not in n}
+    short = {name: name.rpartition("/")[2] for name in paths}
+    if len(paths) > 1:
+        start = _shared_length(list(paths.values()))
+        end = _shared_length([parts[start:][::-1] for parts in paths.values()])
+        short = {n: "".join(p[start : len(p) - end]).lstrip("/.") for n, p in paths.items()}
+    found = {name: short.get(name) or name for name in names}
+    return found if len(set(found.values())) == len(names) else {name: name for name in names}
+
+
+def _shared_length(lists: Sequence[Sequence[str]]) -> int:
+    return len(list(takewhile(lambda items: len(set(items)) == 1, zip(*lists, strict=False))))
 
 
 class _TestSet:

@@ -1,5 +1,5 @@
 // A sentence's picture, and the tokens that choose which attention is drawn over it.
-const CANVAS_SIDE = 512;
+const CANVAS_SIDE = 256;
 const DIMMING = 0.65;
 const gateScales = new Map(data.gateScales.map(([system, low, high]) => [system, { low, high }]));
 
@@ -76,7 +76,7 @@ class TokenGroup {
   row({ system, tokens, gate, attention, boxes }, startsChosen) {
     const readout = element("span", { className: "gate" });
     const drawn = Boolean(attention && this.pictureView);
-    const map = (what, weights) => ({ caption: `${system}: ${what}`, weights, boxes: data.boxes[boxes] });
+    const map = (what, weights) => ({ caption: `${shortNames.get(system)}: ${what}`, weights, boxes: data.boxes[boxes] });
     const chips = tokens.map((token, index) => {
       const choice = drawn ? map(`“${token}”`, attention[index]) : { caption: "" };
       const chip = this.#chip(token, "token", { ...choice, readout, gate: gate?.[index] });
@@ -88,7 +88,7 @@ class TokenGroup {
     });
     if (drawn) {
       const all = this.#chip("all", "summary", map("all tokens", meanAttention(attention)), startsChosen);
-      chips.push(all, this.#chip("none", "summary", { caption: `${system}: attention hidden` }));
+      chips.push(all, this.#chip("none", "summary", map("attention hidden")));
     }
     return { chips, readout };
   }

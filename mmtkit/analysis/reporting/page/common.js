@@ -1,6 +1,7 @@
 // What the example browser's scripts share. Users' text enters the page only as text nodes.
 const data = JSON.parse(document.getElementById("data").textContent);
 
+const shortNames = new Map(data.shortNames);
 const fold = (text) => text.normalize("NFKC").toLowerCase();
 const ofSystem = (entries, system) => entries.find((entry) => entry.system === system);
 

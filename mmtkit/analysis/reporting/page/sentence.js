@@ -21,7 +21,7 @@ function line(label, kind, lang, content, figure = "") {
 }
 
 function systemName(system) {
-  const name = element("span", { className: "system" }, system);
+  const name = element("span", { className: "system", title: system }, shortNames.get(system));
   name.style.setProperty("--color", colors.get(system) ?? "grey");
   return name;
 }
