@@ -102,3 +102,7 @@ def test_a_hugging_face_model_back_translates(example, tmp_path):
 def test_the_pipeline_by_hand_needs_the_right_images(example, tmp_path):
     right, wrong = re.search(r"BLEU (.+), and (.+) with", example("pipeline.py", tmp_path)).groups()
     assert float(right) > float(wrong) + 20
+
+
+def test_own_metric(example):
+    assert "Lower Length gap is better" in example("own_metric.py")

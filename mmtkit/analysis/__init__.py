@@ -1,13 +1,16 @@
 """Outputs to findings, for any system's translations. Only COMET imports torch, on use."""
 
 from mmtkit.analysis.chrf import Chrf
+from mmtkit.analysis.cider import Cider
 from mmtkit.analysis.comet import DEFAULT_MODEL, Comet, find_checkpoint
 from mmtkit.analysis.contrastive import Contrast, Translated, contrastive_accuracy
 from mmtkit.analysis.contrastive_set import ContrastiveSet
 from mmtkit.analysis.files import read_output, read_references, read_scores
 from mmtkit.analysis.incongruence import ImageUse, SentenceUse, awareness, image_use, wrong_images
 from mmtkit.analysis.masking import Masking, default_lexicon, masked_accuracy, read_lexicon
-from mmtkit.analysis.metrics import MetricName, Scoring, measure
+from mmtkit.analysis.meteor import Meteor
+from mmtkit.analysis.metrics import MetricName, Scoring, metric_name
+from mmtkit.analysis.own_metrics import measure
 from mmtkit.analysis.reporting.examples import Examples
 from mmtkit.analysis.reporting.findings import (
     SizeCurves,
@@ -22,6 +25,7 @@ from mmtkit.analysis.reporting.findings import (
 from mmtkit.analysis.reporting.logs import read_log
 from mmtkit.analysis.reporting.report import Report
 from mmtkit.analysis.reporting.tables import Table
+from mmtkit.analysis.ribes import Ribes
 from mmtkit.analysis.significance import (
     DEFAULT_RESAMPLES,
     MAX_RESAMPLES,
@@ -42,6 +46,7 @@ __all__ = [
     "MIN_RESAMPLES",
     "Bleu",
     "Chrf",
+    "Cider",
     "Comet",
     "Comparison",
     "Contrast",
@@ -51,8 +56,10 @@ __all__ = [
     "Masking",
     "Measurement",
     "MeasuringMetric",
+    "Meteor",
     "MetricName",
     "Report",
+    "Ribes",
     "Scoring",
     "Segmentation",
     "SentenceUse",
@@ -73,6 +80,7 @@ __all__ = [
     "image_use_table",
     "masked_accuracy",
     "measure",
+    "metric_name",
     "number",
     "read_lexicon",
     "read_log",

@@ -22,6 +22,7 @@ from mmtkit.core.measurement import Measurement, MeasuringMetric
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import import_extra
 from mmtkit.core.progress import shows_bars
+from mmtkit.core.sacre import reference_count
 from mmtkit.core.score_arguments import as_test_set, as_text, by_sentence
 from mmtkit.core.score_checks import check_texts
 from mmtkit.core.sequences import check_lists
@@ -47,10 +48,15 @@ class Comet(MeasuringMetric):
     def _checkpoint(self) -> tuple[Path, str]:
         return find_checkpoint(self.model)
 
+    @property
+    def files(self) -> list[Path]:
+        return [self._checkpoint[0]]
+
     def measure(self, hypotheses: Sequence[str], *references: Sequence[str]) -> Measurement:
         outputs, sets = as_test_set(hypotheses, references)
         check_lists(sources=self.sources, hypotheses=outputs)
-        check_texts(outputs, sets)
+        if self.checks_text:
+            check_texts(outputs, sets)
         expected = by_sentence(sets)
         samples = [
             {"src": source, "mt": output, "ref": reference}
@@ -61,8 +67,7 @@ class Comet(MeasuringMetric):
             network, name = _load(*self._checkpoint)
             scores = iter(network.predict(samples, **self._predict_options()).scores)
         means = [fmean(islice(scores, len(lines))) for lines in expected]
-        sizes = set(map(len, expected))
-        count = sizes.pop() if len(sizes) == 1 else "var"
+        count = reference_count(expected)
         signature = f"nrefs:{count}|model:{name}|version:{version('unbabel-comet')}"
         return Measurement.of_scores(means, self.name, signature)
 

@@ -27,7 +27,8 @@ def measure_files(files: Sequence[ScoreFile], name: str | None = None) -> list[M
         signature, name = "mean of given scores", name or "score"
     else:
         signature, name = f"mean of sentence scores|{signed[0].signature}", str(signed[0].name)
-    measured = [Measurement.of_scores(file.scores, name, signature) for file in files]
+    rising = all(file.higher_is_better for file in files)
+    measured = [Measurement.of_scores(file.scores, name, signature, rising) for file in files]
     for file, found in zip(files, measured, strict=True):
         _check_range(file, found)
     return measured

@@ -1,7 +1,7 @@
 """Does a model look at the picture? Incongruent decoding (Elliott, 2018)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -177,7 +177,7 @@ def image_use(
         **vars(awareness(*sentence_scores)),
         measure="log-probability" if isinstance(model, Scorer) else right.name,
         right_images=right,
-        wrong_images=Score(right.name, float(np.mean([s.score for s in wrong])), right.signature),
+        wrong_images=replace(right, score=float(np.mean([s.score for s in wrong]))),
         mean_gate=_mean_gate(model, sources, names),
         seed=seed,
         sentences=list(map(SentenceUse, *columns)),

@@ -9,20 +9,14 @@ from typing import NamedTuple
 
 from sacrebleu.metrics import BLEU
 
-from mmtkit.core.arguments import check_language
-from mmtkit.core.errors import MmtkitError
-from mmtkit.core.languages import base_language
 from mmtkit.core.sacre import SacreMetric, bag, signature_of
 from mmtkit.core.score_arguments import References
 from mmtkit.core.score_checks import has_split_punctuation
-from mmtkit.core.scripts import main_script
+from mmtkit.core.word_splitter import WordSplitter
 
 logger = logging.getLogger(__name__)
 
 ORDER = 4
-
-_BY_LANGUAGE = {"ja": "ja-mecab", "ko": "ko-mecab", "zh": "zh"}
-_BY_SCRIPT = {"spaced": "13a", "han": "zh", "unspaced": "char"}
 
 
 class _Expected(NamedTuple):
@@ -42,22 +36,16 @@ class Bleu(SacreMetric):
 
     def __init__(self, lang: str, *, tokenized: bool = False, lowercase: bool = False) -> None:
         super().__init__()
-        check_language("lang", lang)
-        self._lowercase = lowercase
-        self._tokenizer = "none" if tokenized else _BY_LANGUAGE.get(base_language(lang))
-        try:
-            self._sacrebleu = BLEU(lowercase=lowercase, tokenize=self._tokenizer)
-        except RuntimeError as error:  # the Korean tokeniser is an extra, which the message names
-            raise MmtkitError(" ".join(str(error).split())) from error
+        self._split = WordSplitter(lang, tokenized=tokenized, lowercase=lowercase)
 
     def check(self, hypotheses: Sequence[str], references: References) -> None:
         super().check(hypotheses, references)
-        if all(len(self._tokens(line)) < ORDER for line in hypotheses):
+        if all(len(self._split(line)) < ORDER for line in hypotheses):
             logger.warning(
                 "Every hypothesis has fewer than four tokens, so BLEU is 0 by its definition. "
                 "Use chrF for such short lines."
             )
-        elif self._tokenizer != "none" and has_split_punctuation(hypotheses):
+        elif not self._split.tokenized and has_split_punctuation(hypotheses):
             logger.warning(
                 "The text looks tokenised, and BLEU splits it again as if it were raw. "
                 "To split at spaces only, score it as tokenized."
@@ -70,27 +58,22 @@ class Bleu(SacreMetric):
         return _bleu(counts, effective_order=True)
 
     def _prepare(self, references: list[list[str]]) -> tuple[list[_Expected], str]:
-        if self._tokenizer is None:
-            tokenizer = _BY_SCRIPT[main_script(chain(*references))]
-            self._sacrebleu = BLEU(lowercase=self._lowercase, tokenize=tokenizer)
-        return list(map(self._expected, references)), signature_of(self._sacrebleu, references)
+        self._split.adapt(chain(*references))
+        signature = signature_of(self._split.sacrebleu, references)
+        return list(map(self._expected, references)), signature
 
     def _expected(self, references: list[str]) -> _Expected:
-        tokens = list(map(self._tokens, references))
+        tokens = list(map(self._split, references))
         by_order = zip(*map(_ngrams, tokens), strict=True)
         return _Expected(list(map(len, tokens)), [reduce(or_, bags) for bags in by_order])
 
     def _count(self, hypothesis: str, prepared: _Expected) -> list[int]:
         """Its length, the nearest reference's, and by order its matches and then its n-grams."""
-        tokens = self._tokens(hypothesis)
+        tokens = self._split(hypothesis)
         length = len(tokens)
         nearest = min(prepared.lengths, key=lambda other: (abs(other - length), other))
         matches = map(len, map(and_, _ngrams(tokens), prepared.ngrams))
         return [length, nearest, *matches, *(max(0, length - n) for n in range(ORDER))]
-
-    def _tokens(self, line: str) -> list[str]:
-        cased = line.lower() if self._lowercase else line
-        return self._sacrebleu.tokenizer(cased.rstrip()).split()
 
 
 def _ngrams(tokens: list[str]) -> list[set[Hashable]]:

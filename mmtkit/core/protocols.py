@@ -149,15 +149,17 @@ class Score(Tabular):
     name: str
     score: float
     signature: str  # how it was measured; scores compare only where this is equal
+    higher_is_better: bool = True
 
-    @property
-    def higher_is_better(self) -> bool:
-        return self.name not in ("TER", "perplexity")
+    def __post_init__(self) -> None:
+        if self.name in ("TER", "perplexity"):  # a file of scores gives only the name
+            object.__setattr__(self, "higher_is_better", False)
 
     @property
     def bounds(self) -> tuple[float, float]:
         """The least and the most that the metric can give."""
         known = {"BLEU": (0.0, 100.0), "chrF2": (0.0, 100.0), "TER": (0.0, math.inf)}
+        known |= {"RIBES": (0.0, 1.0), "Meteor": (0.0, 1.0), "CIDEr": (0.0, 10.0)}
         known |= {"perplexity": (1.0, math.inf), "log-probability": (-math.inf, 0.0)}
         return known.get(self.name, (-math.inf, math.inf))
 
@@ -168,7 +170,8 @@ class Score(Tabular):
         return self.score
 
     def __str__(self) -> str:
-        return f"{self.name} = {self.score:.{4 if self.name == 'COMET' else 2}f} ({self.signature})"
+        places = 4 if self.name in ("COMET", "RIBES", "Meteor", "CIDEr") else 2
+        return f"{self.name} = {self.score:.{places}f} ({self.signature})"
 
 
 @runtime_checkable

@@ -40,7 +40,8 @@ class SacreMetric(MeasuringMetric):
         if sets != self._references:  # the next system is usually scored against the same
             self._prepared, self._signature = self._prepare(by_sentence(sets))
             self._references = sets
-        self.check(outputs, sets)
+        if self.checks_text:
+            self.check(outputs, sets)
         rows = list(map(self._count, outputs, self._prepared))
         score = self.total([sum(column) for column in zip(*rows, strict=True)])
         return Measurement(
@@ -57,6 +58,12 @@ def signature_of(metric: Any, references: list[list[str]]) -> str:
     sets = [["a" if number < size else None for size in sizes] for number in range(max(sizes))]
     metric.corpus_score(["a"] * len(sizes), sets)
     return str(metric.get_signature())
+
+
+def reference_count(references: list[list[str]]) -> str:
+    """How many references each sentence has, as a signature says it."""
+    sizes = set(map(len, references))
+    return str(sizes.pop()) if len(sizes) == 1 else "var"
 
 
 def bag(ngrams: Sequence[Hashable]) -> set[Hashable]:

@@ -22,6 +22,7 @@ class ScoreFile:
     name: str | None = None  # the metric's. Other tools' files have neither this nor a signature.
     signature: str | None = None
     tokens: list[int] | None = None  # where each score is a sum over so many tokens
+    higher_is_better: bool = True
 
     @classmethod
     def parse(cls, lines: Sequence[str], path: StrPath) -> "ScoreFile":
@@ -39,7 +40,7 @@ class ScoreFile:
             raise InputError(f"{note} is damaged. Write {path} again, or delete {note}.") from None
         if [score for score, _ in rows] != scores:
             return cls(path, scores)
-        return cls(path, scores, name, signature, tokens or None)
+        return cls(path, scores, name, signature, tokens or None, not head.get("lower_is_better"))
 
 
 def parse_scores(lines: Sequence[str], path: StrPath) -> list[float]:
@@ -59,7 +60,11 @@ def parse_scores(lines: Sequence[str], path: StrPath) -> list[float]:
 
 
 def write_scores(
-    path: StrPath, rows: Iterable[tuple[str, int | None]], name: str, signature: str
+    path: StrPath,
+    rows: Iterable[tuple[str, int | None]],
+    name: str,
+    signature: str,
+    higher_is_better: bool = True,
 ) -> None:
     """Each row is a score as it is to be written and, if it is a sum, its number of tokens."""
     with tempfile.TemporaryFile("w+", encoding="utf-8") as kept:
@@ -72,8 +77,10 @@ def write_scores(
         write_lines(path, scores())
         if path != "-" and Path(path).is_file():
             kept.seek(0)
-            head = json.dumps({"name": name, "signature": signature})
-            write_lines(signature_path(path), chain([head], map(str.rstrip, kept)))
+            head: dict[str, str | bool] = {"name": name, "signature": signature}
+            if not higher_is_better:
+                head["lower_is_better"] = True
+            write_lines(signature_path(path), chain([json.dumps(head)], map(str.rstrip, kept)))
 
 
 def signature_path(path: StrPath) -> Path:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from mmtkit.core import Corpus, InputError, StrPath, unknown_name
+from mmtkit.core import Corpus, InputError, Metric, StrPath, unknown_name
 from mmtkit.core.model_names import is_hub_name
 from mmtkit.core.sequences import as_strings
 from mmtkit.core.stores import Features
@@ -59,6 +59,7 @@ def train(
     resume: bool = False,
     force: bool = False,
     team: Team = ALONE,
+    valid_metric: str | Metric | None = None,
     on_validation: OnValidation | None = None,
 ) -> Model:
     """Train a translator, save it, and return it.
@@ -92,6 +93,7 @@ def train(
         resume: Go on from the checkpoint in `out`, or start if there is none.
         force: Replace the model in `out`, once the new one is complete.
         team: The processes that share the work, from `torchrun_team`.
+        valid_metric: Chooses the weights: a metric, or its name. It overrides that setting.
         on_validation: Gets the step and the figures of each validation. True from it ends training.
     """
     network_class = translator_architecture(arch, tune, init, user_modules)
@@ -127,6 +129,7 @@ def train_captioner(
     resume: bool = False,
     force: bool = False,
     team: Team = ALONE,
+    valid_metric: str | Metric | None = None,
     on_validation: OnValidation | None = None,
 ) -> CaptionModel:
     """Train a captioner on every caption of each image.

@@ -20,6 +20,8 @@ from mmtkit.models.networks import NetworkSettings, Rate
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
+BLEU = "bleu"
+
 
 class TextSettings(Settings):
     merges: NonNegativeInt  # of a learned BPE; 0 keeps words whole
@@ -57,6 +59,8 @@ class TrainingSettings(Settings):
     average_last: PositiveInt = 10  # last: how many validated weights go into the mean
 
     valid_every: PositiveInt | Literal["epoch"] = "epoch"
+    # The default goes unrecorded, so that trainings and studies from before this key still match.
+    valid_metric: str = Field(BLEU, exclude_if=lambda name: name == BLEU)
     patience: NonNegativeInt = 10  # validations without a better one; 0 never stops early
     checkpoint_minutes: PositiveFloat = 2.0
     precision: Precision = "auto"
@@ -111,7 +115,9 @@ class Recipe:
         return {name: part.model_dump(mode="json") for name, part in vars(self).items() if part}
 
     def __str__(self) -> str:
+        sections = self.to_dict()
+        sections["training"]["valid_metric"] = self.training.valid_metric
         return "\n".join(
             f"  [{section}] " + " ".join(f"{k}={json.dumps(v)}" for k, v in values.items())
-            for section, values in self.to_dict().items()
+            for section, values in sections.items()
         )

@@ -20,12 +20,13 @@ from mmtkit.analysis import (
     DEFAULT_RESAMPLES,
     MAX_RESAMPLES,
     MIN_RESAMPLES,
-    MetricName,
+    metric_name,
 )
 from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError, blamed_on
 from mmtkit.core.languages import find_language
 from mmtkit.core.outputs import StrPath
+from mmtkit.core.plugins import class_path
 from mmtkit.core.settings import Settings, flatten, read_toml
 from mmtkit.features import Fit
 from mmtkit.studies.runner import NAME_PART
@@ -51,7 +52,18 @@ def _listed(value: Any) -> Any:
     return value if several else [value]
 
 
+def _metric(given: Any) -> str:
+    """From Python, a class may stand for its `package.module:Class`."""
+    if not isinstance(given, str | type):
+        raise InputError(
+            "Each of metrics must be a name, package.module:Class or a class, "
+            f"and not this {type(given).__name__}."
+        )
+    return metric_name(class_path(given) if isinstance(given, type) else given)
+
+
 Name = Annotated[str, AfterValidator(_name)]
+MetricName = Annotated[str, BeforeValidator(_metric)]
 OneOrMore = BeforeValidator(_listed)
 Prefixes = Annotated[list[Path], OneOrMore, Field(min_length=1)]
 
@@ -153,6 +165,7 @@ class StudyConfig(_Table):
     lowercase: bool = False
     protocol: Literal["multi30k"] | None = None
     comet_model: str = DEFAULT_MODEL
+    meteor_jar: Path | None = None
     resamples: int = Field(DEFAULT_RESAMPLES, ge=MIN_RESAMPLES, le=MAX_RESAMPLES)
     base: Path = Path()  # what the other paths are relative to
 
@@ -165,6 +178,14 @@ class StudyConfig(_Table):
 
     def languages(self) -> set[str]:
         return {self.src, self.tgt}
+
+    def metric_options(self) -> dict[str, Any]:
+        """`comet_model` and `meteor_jar`, as `analysis.Scoring` takes them."""
+        local = self.locate(self.comet_model)
+        return {
+            "comet_model": str(local) if local.exists() else self.comet_model,
+            "meteor_jar": self.meteor_jar and self.locate(self.meteor_jar),
+        }
 
     def locate(self, path: StrPath) -> Path:
         return (self.base / Path(path).expanduser()).absolute()

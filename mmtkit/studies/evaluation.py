@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from mmtkit import analysis, tokenize
-from mmtkit.analysis import find_checkpoint
 from mmtkit.core import Corpus, InputError, Score, read_lines, write_lines
 from mmtkit.core.manifests import read_json, write_json
+from mmtkit.studies.metrics import study_metrics
 from mmtkit.studies.steps import Step
 from mmtkit.studies.training import Trained, Workshop
 from mmtkit.studies.translators import Judged
@@ -42,18 +42,18 @@ class Evaluation:
         self.workshop, self.study, self.config = workshop, workshop.study, workshop.config
         config = self.config
         self.tests = {name: config.locate(prefix) for name, prefix in config.tests.items()}
-        self._checkpoints: list[Path] = []
-        comet_model = config.comet_model
-        if "comet" in config.metrics:
-            if config.locate(comet_model).exists():
-                comet_model = str(config.locate(comet_model))
-            self._checkpoints.append(find_checkpoint(comet_model)[0])
         protocol = None
         if config.protocol:
             protocol = config.protocol, Pipeline(multi30k_steps(config.tgt))
         self.scoring = analysis.Scoring(
-            config.tgt, config.tokenized, config.lowercase, protocol, comet_model, workshop.device
+            config.tgt,
+            config.tokenized,
+            config.lowercase,
+            protocol,
+            device=workshop.device,
+            **config.metric_options(),
         )
+        self.metrics = study_metrics(config.metrics, self.scoring)
 
     def add(self, name: str, model: Trained | Judged) -> Run:
         """The steps are named `translate/NAME/TEST`, and so on."""
@@ -75,14 +75,14 @@ class Evaluation:
                 code=translator.code,
             )
             inputs([src, tgt])  # checks that they line up
-            for metric in self.config.metrics:
-                more = [*inputs([src]), *self._checkpoints] if metric == "comet" else []
+            for metric, found in self.metrics.items():
+                more = [*(inputs([src]) if found.reads_sources else ()), *found.files]
                 run.scores[test, metric] = self.study.add(
-                    f"score/{name}/{test}/{metric}",
+                    f"score/{name}/{test}/{found.step_name}",
                     partial(self._score, translation, test, metric),
                     inputs=[translation, *inputs([tgt]), *more],
                     settings=how,
-                    code=[analysis, tokenize],
+                    code=[tokenize, *found.code],
                     cheap=True,  # and scores that share a column must share their signature
                 )
             if translator.image_sources:
@@ -105,7 +105,7 @@ class Evaluation:
 
     def measurement(self, step: Step, metric: str) -> analysis.Measurement:
         saved = read_json(step.folder / RESULT)
-        total = self.scoring.metric(metric, ()).total
+        total = self.metrics[metric].metric.total
         statistics = np.array(saved["statistics"])
         return analysis.Measurement(Score(**saved["score"]), saved["sentences"], statistics, total)
 

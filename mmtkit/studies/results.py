@@ -165,7 +165,7 @@ def _columns(
     planned = {name: len(runs) for name, runs in panel.systems.items()}
     for test in panel.evaluation.tests:
         for metric in metrics:
-            label = f"{panel.name} {test} {panel.evaluation.scoring.metric(metric, ()).name}"
+            label = f"{panel.name} {test} {panel.evaluation.metrics[metric].metric.name}"
             yield label.strip(), planned, _compare(panel, test, metric, done)
 
 

@@ -27,6 +27,7 @@ from mmtkit.models.networks import (
 )
 from mmtkit.studies.config import StudyConfig, System, by_language, layered
 from mmtkit.studies.materials import Materials
+from mmtkit.studies.metrics import valid_metric
 from mmtkit.studies.runner import Study
 from mmtkit.studies.steps import Step
 
@@ -153,6 +154,7 @@ class Workshop:
         steps, step_files = self.materials.segmenter_steps(specs)
         pairs = pairs or sum(self.materials.rows(p, learned) for p in train)
         overrides, recipe = self._settings(system, cls, pairs, _saved_settings(init, base))
+        chooser = valid_metric(recipe.training.valid_metric, self.config, languages, kind)
         options = {"seed": seed, "tokenized": self.config.tokenized, **(init_options or {})}
         if system.objective:
             options["objective"] = system.objective
@@ -175,6 +177,8 @@ class Workshop:
                 "resume": True,
                 "out": folder,
             }
+            if chooser:
+                common["valid_metric"] = chooser.name
             if kind == "captioner":
                 models.train_captioner(*corpora, languages=languages, steps=steps, **common)
             else:
@@ -196,12 +200,14 @@ class Workshop:
         # The test sets are no inputs, so a new one that removes no row repeats no training.
         if rows := self.materials.rows_kept(tuple(train), valid, tuple(learned)):
             settings["rows"] = rows
+        if chooser:
+            inputs += chooser.files
         step = self.study.add(
             name,
             run,
             inputs=[*inputs, *step_files, *filter(None, [store]), *([init.step] if init else [])],
             settings=settings,
-            code=_code_of(cls),
+            code=[*_code_of(cls), *(chooser.code if chooser else ())],
             resumes=CHECKPOINT,
         )
         lowercases = init.lowercases if init else "lower" in (steps[languages[-1]] or ())

@@ -8,8 +8,8 @@ from unicodedata import normalize
 import numpy as np
 import pytest
 
-from mmtkit import analysis
-from tests.support import python, refusal, run, run_json, write
+from mmtkit import analysis, models
+from tests.support import python, refusal, run, run_json, train_tiny, write
 
 SOURCES = ["A dog runs across the wide green field.", "Two men talk.", "犬"]
 OUTPUTS = ["Ein Hund rennt.", "Zwei Männer reden.", ""]
@@ -78,6 +78,16 @@ def test_a_model_by_name_with_two_references(checkpoint, monkeypatch):
     expected = np.mean([their_scores(checkpoint, lines) for lines in (FIRST, SECOND)], 0)
     assert found.sentences == pytest.approx(expected, abs=1e-6)
     assert found.score.signature.startswith("nrefs:2|model:Someone/tiny|")
+
+
+def test_it_can_choose_a_trainings_weights(checkpoint, scenes, tmp_path):
+    settings = {"max_steps": 1, "beam": 1, "valid_metric": f"comet:{checkpoint}"}
+    model = train_tiny("transformer", scenes.train, scenes.val, None, tmp_path, settings)
+    sources = scenes.val["ja"]
+    expected = analysis.Comet(sources, checkpoint).corpus(
+        model.translate(sources), scenes.val["en"]
+    )
+    assert models.read_summary(tmp_path)["valid_metric"]["score"] == pytest.approx(expected.score)
 
 
 def test_it_leaves_the_callers_logging_alone(checkpoint):

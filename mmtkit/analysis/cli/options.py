@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from mmtkit.analysis.comet import DEFAULT_MODEL
-from mmtkit.analysis.metrics import METRICS, Scoring
+from mmtkit.analysis.meteor_jar import JAR_VARIABLE
+from mmtkit.analysis.metrics import METRICS, Scoring, metric_name
 from mmtkit.analysis.reporting.tables import Table, table_format
 from mmtkit.analysis.significance import DEFAULT_RESAMPLES, Test
 from mmtkit.core.commands import (
@@ -27,17 +28,15 @@ from mmtkit.tokenize import Pipeline, multi30k_steps
 if TYPE_CHECKING:
     from mmtkit.models.cli.opening import LoadedTranslator
 
-METRIC = click.Choice(METRICS, case_sensitive=False)
-
 
 def metrics_option(default: str, help: str = "May be repeated.") -> Any:
     return click.option(
         "--metric",
         "metrics",
-        type=METRIC,
+        metavar=f"[{'|'.join(METRICS)}|MODULE:CLASS]",
         multiple=True,
         default=[default],
-        callback=lambda _context, _parameter, names: list(dict.fromkeys(names)),
+        callback=lambda _context, _parameter, names: list(dict.fromkeys(map(metric_name, names))),
         show_default=True,
         help=help,
     )
@@ -60,6 +59,11 @@ scoring_options = option_group(
         metavar="NAME_OR_PATH",
         show_default=True,
         help="On Hugging Face, or a checkpoint.",
+    ),
+    click.option(
+        "--meteor-jar",
+        metavar="FILE",
+        help=f"Meteor 1.5's jar. Default: ${JAR_VARIABLE}, or that of the meteor extra.",
     ),
     device_option,
 )
@@ -112,6 +116,10 @@ def make_scoring(
     """
     if not references or not lang:
         raise click.UsageError("Scoring translations needs --ref FILE and --lang LANG.")
+    if "meteor" not in metrics:
+        refuse_unused("without --metric meteor", "meteor_jar")
+    if any(name not in METRICS for name in metrics):  # the user's own may read the sources
+        also_used = [*also_used, "source"]
     if "comet" not in metrics:
         refuse_unused("without --metric comet", *set(COMET_OPTIONS) - set(also_used))
     elif not is_given("source"):
@@ -124,9 +132,11 @@ def make_scoring(
 
 def given_metric(metrics: Sequence[str]) -> str | None:
     """With files of scores, `--metric` says what they hold, and nothing is scored."""
-    refuse_unused("on files of scores", "lang", *TEXT_OPTIONS, *COMET_OPTIONS)
+    refuse_unused("on files of scores", "lang", "meteor_jar", *TEXT_OPTIONS, *COMET_OPTIONS)
     if len(metrics) > 1:
         raise click.UsageError("A file of scores holds one metric, so give one --metric.")
+    if metrics[0] not in METRICS:
+        raise click.UsageError("With files of scores, --metric takes only the names of ours.")
     return metrics[0] if is_given("metrics") else None
 
 

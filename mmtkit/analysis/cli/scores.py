@@ -75,7 +75,8 @@ def score(
     elif sentences:
         (measured,) = found.values()
         rows = ((repr(value), None) for value in measured.sentences)
-        write_scores(output, rows, measured.score.name, measured.score.signature)
+        whole = measured.score
+        write_scores(output, rows, whole.name, whole.signature, whole.higher_is_better)
     else:
         write_lines(output, (str(m.score) for m in found.values()))
 

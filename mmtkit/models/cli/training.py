@@ -6,7 +6,7 @@ from typing import Any, get_args
 import click
 
 from mmtkit import features, models
-from mmtkit.core import Corpus, commands
+from mmtkit.core import Corpus, Score, commands
 from mmtkit.core.commands import option_group
 from mmtkit.core.manifests import to_json
 from mmtkit.models.networks import ARCHITECTURES, OBJECTIVES, TUNINGS
@@ -134,6 +134,11 @@ def _as_arguments(
     type=click.Choice(get_args(CrossAttention)),
     help="After pre-training: start it at random (the default), or as a copy of self-attention.",
 )
+@click.option(
+    "--valid-metric",
+    metavar="NAME",
+    help="Chooses the weights: one of `analysis score`, or package.module:Class. Default: bleu.",
+)
 @run_options
 def train(
     prefixes: Sequence[str],
@@ -178,7 +183,10 @@ def train(
         "Validation BLEU {valid_bleu:.2f} after {steps} steps in {train_seconds:.0f} s "
         "({target_tokens_per_second:,.0f} target tokens/s)."
     )
-    click.echo(to_json(summary) if as_json else text.format(**summary))
+    text = text.format(**summary)
+    if (chosen := summary.get("valid_metric")) and chosen["name"] != "BLEU":
+        text += f" The weights were chosen by {Score(**chosen)}."
+    click.echo(to_json(summary) if as_json else text)
 
 
 @click.command()

@@ -1,13 +1,13 @@
 """The rows that a model is trained and validated on, and their images."""
 
 import logging
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from mmtkit.core import Corpus, InputError, Pictures, Provenance
+from mmtkit.core import Corpus, InputError, Metric, Pictures, Provenance
 from mmtkit.core.leaks import without_held_out
 from mmtkit.core.stores import Features, open_features, picture_reader
 from mmtkit.models.architectures import architecture_name
@@ -22,6 +22,7 @@ class ValidationSet(NamedTuple):
     name: str
     texts: dict[str, list[str]]  # by language
     image_ids: list[str] | None
+    metrics: Mapping[str, Metric] = {}  # by language, if others than BLEU choose the weights
 
 
 def check_corpora(corpus: object, valid: object, captions: object) -> None:

@@ -20,11 +20,6 @@ from mmtkit.models.inference.search import Hypothesis, beam_search
 from mmtkit.models.networks import Batch, Network
 
 
-class _OwnOutputBleu(Bleu):
-    def check(self, hypotheses: object, references: object) -> None:
-        """A model's own output is joined already; a stray @@ in it must not end the training."""
-
-
 @dataclass(frozen=True, repr=False)
 class Generator(TrainedModel):
     network: Network
@@ -40,9 +35,8 @@ class Generator(TrainedModel):
     def bleu(self, lang: str | None = None) -> Bleu:
         """The BLEU that suits its outputs: tokenised if they are, and without case if they are."""
         written = next((t for t in self.tokenizers if t.lang == lang), self.tokenizers[-1])
-        return _OwnOutputBleu(
-            written.lang, tokenized=written.tokenized, lowercase=written.lowercases
-        )
+        bleu = Bleu(written.lang, tokenized=written.tokenized, lowercase=written.lowercases)
+        return bleu.unchecked()
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"search": self.search.model_dump(mode="json")}

@@ -8,15 +8,15 @@ from itertools import compress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from mmtkit.core import Corpus, InputError, StrPath
+from mmtkit.core import Corpus, InputError, Metric, StrPath
 from mmtkit.core.arguments import as_count, as_path, check_type
 from mmtkit.core.hardware import use_bfloat16
 from mmtkit.core.manifests import digest
 from mmtkit.core.model_names import is_hub_name
-from mmtkit.core.plugins import import_extra
+from mmtkit.core.plugins import class_path, import_extra
 from mmtkit.core.stores import Features
 from mmtkit.core.team import Team
-from mmtkit.models.config import Recipe
+from mmtkit.models.config import BLEU, Recipe
 from mmtkit.models.data.batches import Examples
 from mmtkit.models.data.fixed_shapes import FixedShapes
 from mmtkit.models.data.pairs import ParallelData
@@ -36,6 +36,7 @@ from mmtkit.models.training.tasks import Task
 from mmtkit.models.training.trainer import OnValidation, Progress, Trainer
 from mmtkit.models.training.transfer import CrossAttention, WarmStart
 from mmtkit.models.training.tuning import PretrainedStart, Tuning
+from mmtkit.models.training.valid_metric import ValidMetric
 
 logger = logging.getLogger(__name__)
 
@@ -66,10 +67,14 @@ class Options:
     on_validation: OnValidation | None
     captions: Corpus | None = None
     cross_attention: CrossAttention | None = None
+    valid_metric: str | Metric | None = None
 
     def __post_init__(self) -> None:
         as_count("seed", self.seed)
         check_type("settings", self.settings, Mapping | None, "a dictionary")
+        check_type("valid_metric", self.valid_metric, str | Metric | None, "a metric, or its name")
+        if isinstance(self.valid_metric, type):
+            raise InputError("valid_metric is a class. Pass an object of it.")
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
@@ -86,6 +91,9 @@ def fit(task: Task[M], corpus: Corpus, valid: Corpus, options: Options) -> M:
     dataset = TrainingSet(rows, valid, options.captions, task.languages, task.network_class)
     start = _start(task, options)
     recipe = _recipe(task, len(corpus), start, options)
+    metric = _valid_metric(recipe, options)
+    if metric:
+        task.check_metric(metric, valid, tokenized=options.tokenized)
     record = _record(task, recipe, options)
     if team.rank == 0:
         record.check_folder()
@@ -119,6 +127,8 @@ def fit(task: Task[M], corpus: Corpus, valid: Corpus, options: Options) -> M:
     base = TrainedModel(network.to(device), data.tokenizers, images)
     model = task.model(base, data, recipe, start.model)
     task.check_validation(model, validation, recipe)
+    if metric:
+        validation = task.with_metric(metric, model, validation)
     logger.info(
         f"Training {task.arch} on {device}: {facts['parameters']:,} parameters, "
         f"{len(pairs):,} examples, {network.sizes.target_vocabulary:,} target types."
@@ -139,6 +149,8 @@ def fit(task: Task[M], corpus: Corpus, valid: Corpus, options: Options) -> M:
 
     # Train it. Under torchrun, only the first process sees the folder.
     digests = _digests(data, pairs, validation, start)
+    if metric:
+        digests["validation metric"] = digest(task.metric_signatures(validation))
     bfloat16 = use_bfloat16(recipe.training.precision, device.type)
     check_agreement(team, record.settings, digests, bfloat16)
     if team.rank == 0:
@@ -184,12 +196,17 @@ def _start(task: Task, options: Options) -> Start:
 
 
 def _recipe(task: Task, pairs: int, start: Start, options: Options) -> Recipe:
+    overrides = dict(options.settings or {})
+    if (given := options.valid_metric) is not None:
+        name = given if isinstance(given, str) else class_path(type(given))
+        overrides.pop("valid_metric", None)
+        overrides["training.valid_metric"] = name
     recipe = resolve_recipe(
         task.network_class,
         options.preset_pairs or pairs,
         options.preset,
         options.config,
-        options.settings,
+        overrides,
         start.saved_settings,
     )
     task.check(recipe, tokenized=options.tokenized)
@@ -198,6 +215,12 @@ def _recipe(task: Task, pairs: int, start: Start, options: Options) -> Recipe:
     if recipe.training.tensorboard:
         import_extra("torch.utils.tensorboard", "tensorboard")
     return recipe
+
+
+def _valid_metric(recipe: Recipe, options: Options) -> ValidMetric | None:
+    """None for BLEU, which every validation of text has."""
+    given = recipe.training.valid_metric if options.valid_metric is None else options.valid_metric
+    return None if given == BLEU else ValidMetric(given, options.device)
 
 
 def _record(task: Task, recipe: Recipe, options: Options) -> TrainingRecord:

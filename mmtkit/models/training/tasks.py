@@ -3,17 +3,18 @@
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from itertools import zip_longest
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mmtkit.core import Corpus, InputError, Score
+from mmtkit.core import Corpus, InputError, Metric, Score
 from mmtkit.core.arguments import check_language
 from mmtkit.core.bleu import Bleu
+from mmtkit.core.measurement import checked_score
 from mmtkit.core.sequences import chunks
 from mmtkit.models.architectures import architecture_name
 from mmtkit.models.config import Recipe, TrainingSettings
@@ -28,12 +29,15 @@ from mmtkit.models.inference.translator import Model
 from mmtkit.models.networks import Network, Trainable
 from mmtkit.models.training.objectives import MaskedObjective, Objective, TranslationObjective
 from mmtkit.models.training.trainer import Validation
+from mmtkit.models.training.valid_metric import ValidMetric
 from mmtkit.tokenize import LEARNED_BPE, PipelinePlan, Steps, lossless_steps, word_steps
 
 M = TypeVar("M", bound=TrainedModel)
 G = TypeVar("G", bound=Generator)
 
 MIN_LENGTH_SLACK = 10
+
+ByLanguage = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,17 @@ class Task(ABC, Generic[M]):
     def check(self, recipe: Recipe, *, tokenized: bool) -> None:
         """Refuse, before any slow work, what could not be trained or validated."""
 
+    def check_metric(self, metric: ValidMetric, valid: Corpus, *, tokenized: bool) -> None:
+        """Refuse, before any slow work, a metric that cannot be made."""
+        raise InputError("This model writes no text, so valid_metric has no effect. Leave it out.")
+
+    def with_metric(self, metric: ValidMetric, model: M, valid: ValidationSet) -> ValidationSet:
+        return valid
+
+    def metric_signatures(self, valid: ValidationSet) -> list[str]:
+        """They come from a trial, so a metric that fails does so before the first step."""
+        return []
+
     def check_validation(self, model: M, valid: ValidationSet, recipe: Recipe) -> None:
         """Try, before the first step, what could fail at the first validation."""
         for tokenizer, (lang, lines) in zip(model.tokenizers, valid.texts.items(), strict=True):
@@ -111,7 +126,7 @@ class Task(ABC, Generic[M]):
 
 
 class _Generation(Task[G]):
-    """Writing text, which greedy BLEU judges."""
+    """Writing text, which BLEU or the `valid_metric` judges, on greedy outputs."""
 
     model_class: type[G]
 
@@ -126,15 +141,72 @@ class _Generation(Task[G]):
         slack = max(MIN_LENGTH_SLACK, self._length_slack(data.texts), inherited)
         return self.model_class(**vars(base), search=recipe.search, length_slack=slack)
 
+    def check_metric(self, metric: ValidMetric, valid: Corpus, *, tokenized: bool) -> None:
+        for lang in self._written:
+            metric.for_outputs(
+                lang, tokenized=tokenized, lowercase=False, sources=self._sources(valid)
+            )
+
+    def with_metric(self, metric: ValidMetric, model: G, valid: ValidationSet) -> ValidationSet:
+        sources = self._sources(valid.texts)
+        metrics = {
+            lang: metric.for_outputs(
+                lang, tokenized=t.tokenized, lowercase=t.lowercases, sources=sources
+            )
+            for lang, t in zip(self.languages, model.tokenizers, strict=True)
+            if lang in self._written
+        }
+        return valid._replace(metrics=metrics)
+
+    def metric_signatures(self, valid: ValidationSet) -> list[str]:
+        perfect = {lang: self._references(valid, lang)[0] for lang in self._written}
+        return [
+            self._score({lang: metric}, perfect, valid).signature
+            for lang, metric in valid.metrics.items()
+        ]
+
     def validate(self, model: G, valid: ValidationSet) -> Validation:
         loss = -float(np.concatenate(self._log_probs(model, valid)).mean())
+        if not math.isfinite(loss):
+            return Validation({"loss": loss}, rank=[])  # the trainer stops at that
         greedy = model.with_search(beam=1, sample=False, temperature=1, top_k=0)
-        bleu = self._bleu(greedy, valid).score if math.isfinite(loss) else math.nan
-        return Validation({"loss": loss, "bleu": bleu}, rank=[bleu, -loss])
+        bleu, chosen = self._judge(greedy, valid)
+        figures = {"loss": loss, "bleu": bleu.score}
+        if valid.metrics:
+            figures["score"] = chosen.score
+        sign = 1 if chosen.higher_is_better else -1
+        return Validation(figures, rank=[sign * chosen.score, -loss])
 
     def summary(self, model: G, valid: ValidationSet, pairs: ParallelData) -> dict[str, Any]:
-        bleu = self._bleu(model, valid)
-        return {"valid_bleu": bleu.score, "valid_bleu_signature": bleu.signature}
+        bleu, chosen = self._judge(model, valid)
+        return {
+            "valid_bleu": bleu.score,
+            "valid_bleu_signature": bleu.signature,
+            "valid_metric": asdict(chosen),
+        }
+
+    def _judge(self, model: G, valid: ValidationSet) -> tuple[Score, Score]:
+        """The BLEU of its outputs, and the score that chooses the weights."""
+        outputs = self._outputs(model, valid)
+        bleu = self._score({lang: model.bleu(lang) for lang in outputs}, outputs, valid)
+        return bleu, self._score(valid.metrics, outputs, valid) if valid.metrics else bleu
+
+    def _score(
+        self, metrics: Mapping[str, Metric], outputs: ByLanguage, valid: ValidationSet
+    ) -> Score:
+        """Of two languages, the mean."""
+        scores = [
+            checked_score(metric, metric.corpus(outputs[lang], *self._references(valid, lang)))
+            for lang, metric in metrics.items()
+        ]
+        return replace(scores[0], score=float(np.mean([score.score for score in scores])))
+
+    @property
+    def _written(self) -> Sequence[str]:
+        return self.languages[1:] if self.network_class.reads_text else self.languages
+
+    def _sources(self, texts: Corpus | ByLanguage) -> Sequence[str] | None:
+        return texts[self.languages[0]] if self.network_class.reads_text else None
 
     @abstractmethod
     def _length_slack(self, texts: Sequence[TokenArray]) -> int:
@@ -144,7 +216,11 @@ class _Generation(Task[G]):
     def _log_probs(self, model: G, valid: ValidationSet) -> list[NDArray[np.float32]]: ...
 
     @abstractmethod
-    def _bleu(self, model: G, valid: ValidationSet) -> Score: ...
+    def _outputs(self, model: G, valid: ValidationSet) -> ByLanguage: ...
+
+    @abstractmethod
+    def _references(self, valid: ValidationSet, lang: str) -> list[Any]:
+        """The sets of references for the `_outputs`."""
 
 
 class Translating(_Generation[Model]):
@@ -169,10 +245,13 @@ class Translating(_Generation[Model]):
     def _log_probs(self, model: Model, valid: ValidationSet) -> list[NDArray[np.float32]]:
         return model.log_probs(valid.texts[model.src], valid.texts[model.tgt], valid.image_ids)
 
-    def _bleu(self, model: Model, valid: ValidationSet) -> Score:
+    def _outputs(self, model: Model, valid: ValidationSet) -> ByLanguage:
         # Early models run on to the length limit, which is not worth a warning each time.
         best = model.nbest(valid.texts[model.src], valid.image_ids, warn=False)
-        return model.bleu().corpus([found[0].text for found in best], valid.texts[model.tgt])
+        return {self.languages[1]: [found[0].text for found in best]}
+
+    def _references(self, valid: ValidationSet, lang: str) -> list[Any]:
+        return [valid.texts[lang]]
 
 
 class Captioning(_Generation[CaptionModel]):
@@ -205,18 +284,21 @@ class Captioning(_Generation[CaptionModel]):
     def _log_probs(self, model: CaptionModel, valid: ValidationSet) -> list[NDArray[np.float32]]:
         return model.log_probs(valid.texts, valid.image_ids or [])
 
-    def _bleu(self, model: CaptionModel, valid: ValidationSet) -> Score:
-        """One caption for each image, against all that it has. Of two languages, the mean."""
+    def _outputs(self, model: CaptionModel, valid: ValidationSet) -> ByLanguage:
+        """One caption for each image, which is judged against all that it has."""
+        return model.caption(list(self._rows_by_image(valid)))
+
+    def _references(self, valid: ValidationSet, lang: str) -> list[Any]:
+        """An image that has fewer than others gets None for the rest."""
+        lines, by_image = valid.texts[lang], self._rows_by_image(valid).values()
+        return list(zip_longest(*([lines[row] for row in rows] for rows in by_image)))
+
+    def _rows_by_image(self, valid: ValidationSet) -> dict[str, list[int]]:
         rows = defaultdict(list)
         for row, image_id in enumerate(valid.image_ids or []):
             if image_id:
                 rows[image_id].append(row)
-        captions, scores = model.caption(list(rows)), []
-        for lang, lines in valid.texts.items():
-            # An image that has fewer references than others gets None for the rest.
-            references: Any = zip_longest(*([lines[row] for row in own] for own in rows.values()))
-            scores.append(model.bleu(lang).corpus(captions[lang], *references))
-        return replace(scores[0], score=float(np.mean([score.score for score in scores])))
+        return rows
 
 
 class MaskedPretraining(Task[Pretrained]):

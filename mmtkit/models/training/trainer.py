@@ -220,7 +220,7 @@ class Trainer:
             progress.best_rank, progress.best_step = result.rank, progress.step
             progress.validations_since_best = 0
         log.write("valid", progress.step, {**result.figures, "seconds": progress.seconds})
-        figures = ", ".join(f"{name} {value:.2f}" for name, value in result.figures.items())
+        figures = ", ".join(f"{name} {value:.4g}" for name, value in result.figures.items())
         logger.info("Step %d, %.0f s: validation %s", progress.step, progress.seconds, figures)
         if 0 < self.settings.patience <= progress.validations_since_best:
             logger.info("Stopping early: step %d was the best.", progress.best_step)
