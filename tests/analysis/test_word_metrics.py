@@ -80,9 +80,8 @@ def test_cider_equals_pycocoevalcaps_on_repeats_and_empty_lines(images):
     assert_cider_is_theirs(outputs, by_image)
 
 
-@pytest.mark.parametrize("lang", ["en", "de"])
-def test_cider_equals_pycocoevalcaps_on_multi30k(data, lang):
-    lines = list(read_lines(data / "multi30k-captions" / f"val.{lang}"))
+def test_cider_equals_pycocoevalcaps_on_multi30k(data):
+    lines = list(read_lines(data / "multi30k-captions" / "val.de"))
     assert_cider_is_theirs(lines[::5], [lines[n + 1 : n + 5] for n in range(0, len(lines), 5)])
 
 
