@@ -40,6 +40,7 @@ def test_each_keyword_is_documented(function):
 
 def test_the_trainings_share_their_keywords_and_defaults():
     shared = {field.name for field in fields(Options)} - {"captions", "cross_attention"}
+    shared.remove("valid_metric")  # perplexity judges pre-training
     first, *others = ({name: parameters(f)[name] for name in shared} for f in TRAININGS)
     assert all(other == first for other in others)
 

@@ -18,14 +18,14 @@ from mmtkit.models.data.pairs import ParallelData, TokenArray
 from mmtkit.models.devices import seeded
 from mmtkit.models.kernels import use_kernels
 from mmtkit.models.kernels.graphs import shape_of, tensors_of
-from mmtkit.models.networks import NETWORKS, OBJECTIVES, Batch, Images, Sizes
+from mmtkit.models.networks import ARCHITECTURES, NETWORKS, OBJECTIVES, Batch, Images, Sizes
 from mmtkit.models.recipe import resolve_recipe
 from mmtkit.models.training.gradients import Gradients
 from mmtkit.models.training.objectives import MaskedObjective, TranslationObjective
 from tests.support import SPECIAL, image_input, needs_gpu, train_tiny
 
 CPU = torch.device("cpu")
-every_network = pytest.mark.parametrize("name", NETWORKS)
+every_network = pytest.mark.parametrize("name", [*ARCHITECTURES, *OBJECTIVES])
 
 
 class Regions:
@@ -172,7 +172,7 @@ def test_it_learns_the_scenes(scenes, tmp_path, device):
 
 
 @needs_gpu
-@pytest.mark.parametrize("name", [name for name in NETWORKS if name not in OBJECTIVES])
+@pytest.mark.parametrize("name", ARCHITECTURES)
 def test_a_replayed_graph_gives_the_gradients_of_a_plain_run(name):
     found = []
     for graphs in (True, False):

@@ -155,7 +155,9 @@ def test_a_model_that_reads_images_gets_them_too(scene_model, scenes, photos, le
     reranked = models.rerank(gated, Colours(), pictures=photos, lexicon=lexicon)
     explained = reranked.explain(test["ja"], test.images)
     assert [e.text_only for e in explained] == gated.translate(test["ja"], test.images)
-    assert right_colours([e.text for e in explained], test) > 0.8 * len(test)
+    for found, wanted in zip(explained, test["en"], strict=True):
+        # As sets, since this matcher pays for a colour each time that it is named.
+        assert set(found.text.split()) & set(COLOURS) == set(wanted.split()) & set(COLOURS)
 
 
 def test_scores_are_the_models_own_shifted_by_the_fit(model):
