@@ -63,12 +63,14 @@ COMMANDS = {
     "analysis inspect GATED --data a --features STORE -o out/o": "a.ja a.images",
     "analysis mask --data a --src en --tgt ja --words rows --colors -o out/c": "a.en rows",
     "datasets conceptual a.tsv --image-dir PICTURES -o out/c": "a.tsv",
+    "datasets table a.tsv --columns en,image -o out/c": "a.tsv",
+    "datasets select a --sample 3 -o out/c": "a.ja a.en a.images",
     "datasets check a --features STORE": "a.ja a.en a.images",
     "study grid --config grid.toml -o out/runs --list": "grid.toml a.en a.images",
 }
 # These read no lines of text, or read them through the same code as one of the above.
 OTHERS = """demo, features info, features add-folder, datasets scenes, datasets download,
-    datasets entities, datasets coco, analysis report, analysis contrastive,
+    datasets entities, datasets coco, datasets split, analysis report, analysis contrastive,
     analysis masked-accuracy, study augmentation, study pretraining, study subwords"""
 every_command = pytest.mark.parametrize("text", COMMANDS, ids=lambda t: "-".join(t.split()[:2]))
 
@@ -243,6 +245,9 @@ def test_unequal_files_are_named_with_their_counts(text, arguments):
 
 @pytest.mark.parametrize("text", [t for t in COMMANDS if t.endswith(("out/o", "out/c"))])
 def test_an_input_is_never_the_output(text, arguments):
+    if text.startswith("datasets table"):  # its input is no corpus, unless it is named like one
+        Path(arguments[2]).replace("a.en")
+        arguments[2] = "a.en"
     name = "a" if text.endswith("out/c") else COMMANDS[text].split()[0]
     before = result(Path())
     message = refusal(*arguments[:-1], name, "--force")
