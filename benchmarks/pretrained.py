@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import peft
@@ -44,7 +45,8 @@ def search(data: Path, folder: Path) -> None:
     ours, wanted = timed(model.translate)
     print(f"Beam {BEAM}, sentences a second")
     show("mmtkit", ours, ours)
-    for name, translate in [*_generators(), *_ctranslate2(folder)]:
+    # CTranslate2 is loaded last, since it changes the number of threads for torch too.
+    for name, translate in chain(_generators(), _ctranslate2(folder)):
         rate, outputs = timed(translate)
         same = sum(a == b for a, b in zip(outputs, wanted, strict=True))
         show(name, rate, ours, f"{same} of {len(sources)} lines are the same")
@@ -63,7 +65,7 @@ def _generators() -> Iterator[tuple[str, Callable[[list[str]], list[str]]]]:
             outputs += _decoded(tokenizer, written)
         return outputs
 
-    for batch_size in (8, 16, 32, 64):
+    for batch_size in (16, 32, 64):
         yield f"generate, batches of {batch_size}", partial(translate, batch_size)
 
 
