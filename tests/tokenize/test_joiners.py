@@ -79,8 +79,9 @@ def lines_of(data, name):
         ("hi", "hindi6"),
     ],
 )
-def test_every_real_line_comes_back_with_subwords_of_other_lines(data, lang, name):
+def test_real_lines_come_back_with_subwords_of_other_lines(data, lang, name):
     lines = lines_of(data, name)
+    lines = lines[:: 1 + len(lines) // 20_000]  # an even sample of a large corpus
     assert len(lines) > 500
     first, second = (Learned(lang, some, 300) for some in (lines[:250], lines[250:500]))
     assert [line for line in lines[:250] if second.round_trip(line) != compose(line)] == []
