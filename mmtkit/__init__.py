@@ -1,5 +1,6 @@
 """Multimodal machine translation: translate a sentence with the help of its picture."""
 
-from mmtkit.core import Corpus, MmtkitError
+import lazy_loader
 
-__all__ = ["Corpus", "MmtkitError"]
+# The public names are in __init__.pyi. Each is imported on first use, so that commands start fast.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

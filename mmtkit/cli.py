@@ -1,10 +1,8 @@
-"""The `mmtkit` command. A group is imported only when it is run, so that none pays for torch."""
-
-from pkgutil import resolve_name
+"""The `mmtkit` command. A group is imported only when it is run."""
 
 import click
 
-from mmtkit.core.commands import Group
+from mmtkit.core.commands import Group, LazyCommands
 
 COMMANDS = {
     "demo": ("mmtkit.studies.cli:demo", "Run the whole pipeline on generated scenes."),
@@ -18,19 +16,20 @@ COMMANDS = {
 }
 
 
-class LazyGroup(Group):
+class MainGroup(Group):
+    """Lists the groups in the order of the work, without importing them."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return resolve_name(COMMANDS[cmd_name][0]) if cmd_name in COMMANDS else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
 
-@click.group(cls=LazyGroup)
+@click.group(
+    cls=MainGroup, commands=LazyCommands({name: path for name, (path, _) in COMMANDS.items()})
+)
 @click.version_option(package_name="mmtkit")
 def main() -> None:
     """Multimodal machine translation: translate a sentence with the help of its picture."""

@@ -5,8 +5,10 @@ import sys
 import click
 import pytest
 
-from mmtkit.cli import main
+from mmtkit.cli import COMMANDS, main
 from mmtkit.core.progress import track
+from mmtkit.models import choices, networks
+from mmtkit.models.training.tuning import VISUAL_TASKS
 from tests.support import all_commands, command, python, refusal, run, write
 
 RUN_AND_LIST_MODULES = """
@@ -20,9 +22,6 @@ print("torch imported:", "torch" in sys.modules)
 @pytest.mark.parametrize(
     "arguments",
     [
-        "--help",
-        "tokenize --help",
-        "augment --help",
         "tokenize apply -s moses:en -s mecab -i {text}",
         "features info {store}",
         "analysis score {text} --ref {text} --lang en",
@@ -34,8 +33,27 @@ def test_light_commands_do_not_import_torch(arguments, scenes, tmp_path):
     assert python(RUN_AND_LIST_MODULES, *arguments).endswith("torch imported: False\n")
 
 
-def test_the_check_for_torch_can_fail():
-    assert python(RUN_AND_LIST_MODULES, "models", "--help").endswith("torch imported: True\n")
+ASK_FOR_HELP = """
+import sys
+from mmtkit.cli import main
+for names in sys.argv[1:]:
+    main([*names.split(), "--help"], standalone_mode=False)
+    assert "torch" not in sys.modules, f"mmtkit {names} --help imports torch"
+from mmtkit.models import train
+assert "torch" in sys.modules  # so the check can fail
+"""
+
+
+def test_no_help_imports_torch():
+    groups = [name for name in COMMANDS if name not in ("demo", "study")]
+    python(ASK_FOR_HELP, "", *groups, *(" ".join(n) for n in all_commands() if n[0] in groups))
+
+
+def test_help_lists_the_names_that_the_library_takes():
+    assert tuple(networks.ARCHITECTURES) == choices.ARCHITECTURE_NAMES
+    assert tuple(networks.OBJECTIVES) == choices.OBJECTIVE_NAMES
+    assert tuple(networks.TUNINGS) == choices.TUNING_NAMES
+    assert tuple(VISUAL_TASKS) == choices.VISUAL_TASK_NAMES
 
 
 @pytest.mark.parametrize("names", list(all_commands()), ids=" ".join)

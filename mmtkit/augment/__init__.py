@@ -1,28 +1,6 @@
 """A corpus to a larger corpus, with anybody's translators and captioners. No torch here."""
 
-from mmtkit.augment.filtering import filter_pairs
-from mmtkit.augment.mixing import mix
-from mmtkit.augment.strategies import (
-    BackTranslation,
-    CaptionBackTranslation,
-    DualCaptioning,
-    ForwardTranslation,
-    JointCaptioning,
-    MultimodalBackTranslation,
-    PairCaptions,
-)
-from mmtkit.augment.strategy import Row, Strategy
+import lazy_loader
 
-__all__ = [
-    "BackTranslation",
-    "CaptionBackTranslation",
-    "DualCaptioning",
-    "ForwardTranslation",
-    "JointCaptioning",
-    "MultimodalBackTranslation",
-    "PairCaptions",
-    "Row",
-    "Strategy",
-    "filter_pairs",
-    "mix",
-]
+# The public names are in __init__.pyi. Each is imported on first use, so that commands start fast.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -3,8 +3,10 @@
 import errno
 import logging
 import sys
+from collections import UserDict
 from collections.abc import Callable
 from functools import reduce
+from pkgutil import resolve_name
 from traceback import clear_frames
 from typing import Any, TypeVar
 
@@ -23,6 +25,13 @@ class _Notices(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         print(self.format(record), file=sys.stderr, flush=True)
+
+
+class LazyCommands(UserDict[str, Any]):
+    """A group's commands, each given as `module:function` and imported when it is asked for."""
+
+    def __getitem__(self, name: str) -> click.Command:
+        return resolve_name(self.data[name])
 
 
 class Group(click.Group):

@@ -1,22 +1,6 @@
 """Data sets and tables as corpora, generated scenes, and parts and a check of any corpus."""
 
-from mmtkit.datasets.captions import read_coco, read_conceptual
-from mmtkit.datasets.checking import Checkup, check_corpus
-from mmtkit.datasets.entities import convert_entities
-from mmtkit.datasets.multi30k import download_multi30k
-from mmtkit.datasets.scenes import make_scenes
-from mmtkit.datasets.subsets import select_rows, split_corpus
-from mmtkit.datasets.tables import read_table
+import lazy_loader
 
-__all__ = [
-    "Checkup",
-    "check_corpus",
-    "convert_entities",
-    "download_multi30k",
-    "make_scenes",
-    "read_coco",
-    "read_conceptual",
-    "read_table",
-    "select_rows",
-    "split_corpus",
-]
+# The public names are in __init__.pyi. Each is imported on first use, so that commands start fast.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

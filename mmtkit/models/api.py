@@ -9,6 +9,7 @@ from mmtkit.core.sequences import as_strings
 from mmtkit.core.stores import Features
 from mmtkit.core.team import ALONE, Team
 from mmtkit.models.architectures import find_architecture
+from mmtkit.models.choices import CrossAttention
 from mmtkit.models.folder.manifest import open_manifest
 from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.masked_lm import Pretrained
@@ -24,7 +25,6 @@ from mmtkit.models.networks import (
 from mmtkit.models.training.fit import Options, fit
 from mmtkit.models.training.tasks import Captioning, MaskedPretraining, Translating
 from mmtkit.models.training.trainer import OnValidation
-from mmtkit.models.training.transfer import CrossAttention
 from mmtkit.models.training.tuning import VISUAL_TASKS, Tuning
 from mmtkit.tokenize import Steps
 

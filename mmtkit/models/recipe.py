@@ -4,16 +4,14 @@ import math
 import tomllib
 from collections.abc import Mapping
 from operator import attrgetter
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmtkit.core import InputError, StrPath, unknown_name
 from mmtkit.core.settings import Settings, flatten, read_toml
+from mmtkit.models.choices import PRESETS, preset_names
 from mmtkit.models.config import Recipe, SearchSettings, TextSettings, TrainingSettings
 from mmtkit.models.networks import NETWORKS, TUNABLE, Network, NetworkSettings, Trainable
 from mmtkit.models.networks.masked import TlmSettings
-
-PRESETS = Path(__file__).parent / "presets"
 
 
 class SavedSettings(NamedTuple):
@@ -21,10 +19,6 @@ class SavedSettings(NamedTuple):
 
     model: NetworkSettings
     joint_vocabulary: bool
-
-
-def preset_names() -> list[str]:
-    return sorted(path.stem for path in PRESETS.glob("*.toml"))
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:

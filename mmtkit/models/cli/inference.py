@@ -15,12 +15,9 @@ from mmtkit.core.commands import check_text_output, option_group, refuse_unused,
 from mmtkit.core.manifests import to_json
 from mmtkit.core.progress import track
 from mmtkit.core.score_files import LOG_PROBABILITY, PERPLEXITY, write_scores
+from mmtkit.models.choices import DEFAULT_BATCH_SIZE
 from mmtkit.models.cli.inputs import Rows, checked_files
 from mmtkit.models.cli.opening import LoadedTranslator, open_translator
-from mmtkit.models.data.images import needs_images
-from mmtkit.models.folder.manifest import MODEL_FILES
-from mmtkit.models.inference.base import DEFAULT_BATCH_SIZE
-from mmtkit.models.inference.translator import warn_of_cut_lines
 
 model_options = option_group(
     commands.output_option,
@@ -79,6 +76,8 @@ def translate(
     mmtkit models translate hf:google-t5/t5-base --src en --tgt de --rerank siglip2 \\
         --text "A man at a bank." --image photo.jpg --explain
     """
+    from mmtkit.models.data.images import needs_images
+
     typed = text is not None
     if (typed and (source != "-" or images)) or (image and not typed):
         raise click.UsageError("Give either --text with its --image, or -i with its --images.")
@@ -106,6 +105,8 @@ def _translated(
     model: LoadedTranslator, rows: Rows, nbest: int | None, *, warn: bool
 ) -> Iterator[list[str]]:
     """The lines to write for each row."""
+    from mmtkit.models.inference.translator import warn_of_cut_lines
+
     found = (
         translations
         for sources, _, pictures in rows.blocks()
@@ -182,6 +183,7 @@ def caption(
     if bool(image) == bool(images):
         raise click.UsageError("Give either --image FILE or --images LIST.")
     check_text_output(output, force, images, image, *_model_files(folder))
+    models.keep_freed_memory()
     found = features.open_optional(options.pop("stores"), options.pop("image_dir"))
     model = models.load_captioner(folder, features=found, **options)
     one = nullcontext(Rows(1, [("", "", image)], has_images=True))
@@ -192,4 +194,6 @@ def caption(
 
 
 def _model_files(*folders: str) -> list[str]:
+    from mmtkit.models.folder.manifest import MODEL_FILES
+
     return [str(Path(folder) / name) for folder in folders for name in MODEL_FILES]

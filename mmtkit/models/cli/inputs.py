@@ -11,7 +11,6 @@ from mmtkit.core.protocols import StoreReader
 from mmtkit.core.sequences import chunks
 from mmtkit.core.text import is_blank
 from mmtkit.models.cli.opening import LoadedTranslator
-from mmtkit.models.data.images import needs_images
 
 BLOCK = 1000  # lines: enough to sort into batches of like length
 
@@ -33,6 +32,8 @@ def checked_files(
     model: StoreReader, source: str | None, targets: str | None, images: str | None
 ) -> Iterator[Rows]:
     """As many rows as the source has lines or, for a captioner, the image list."""
+    from mmtkit.models.data.images import needs_images
+
     if model.uses_images and images is None:
         raise needs_images()
     with ExitStack() as stack:

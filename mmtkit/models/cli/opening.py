@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from mmtkit import features, models
 from mmtkit.core import Described, InputError, Picture, Scorer, StoreReader, Translator
-from mmtkit.core.bleu import Bleu
 from mmtkit.core.commands import refuse_unused
+
+if TYPE_CHECKING:
+    from mmtkit.core.bleu import Bleu
 
 
 @runtime_checkable
@@ -21,13 +23,13 @@ class LoadedTranslator(Translator, Scorer, StoreReader, Described, Protocol):
         n: int = 1,
         *,
         warn: bool = True,
-    ) -> list[list[models.Translation]]: ...
+    ) -> list[list["models.Translation"]]: ...
 
     def check_lengths(
         self, lines: Iterable[str], name: str, *, target: bool = False, warn: bool = False
     ) -> None: ...
 
-    def bleu(self, lang: str | None = None) -> Bleu: ...
+    def bleu(self, lang: str | None = None) -> "Bleu": ...
 
 
 def open_translator(
@@ -62,7 +64,7 @@ def open_translator(
     )
 
 
-def _ensemble(names: Sequence[str], members: Sequence[Any]) -> models.Model:
+def _ensemble(names: Sequence[str], members: Sequence[Any]) -> "models.Model":
     for name, member in zip(names, members, strict=True):
         if not isinstance(member, models.Model):
             raise InputError(

@@ -9,10 +9,7 @@ from mmtkit import features, models
 from mmtkit.core import Corpus, Score, commands
 from mmtkit.core.commands import option_group
 from mmtkit.core.manifests import to_json
-from mmtkit.models.networks import ARCHITECTURES, OBJECTIVES, TUNINGS
-from mmtkit.models.recipe import parse_assignment, preset_names
-from mmtkit.models.training.transfer import CrossAttention
-from mmtkit.models.training.tuning import VISUAL_TASKS
+from mmtkit.models import choices
 
 corpus_options = option_group(
     click.option(
@@ -29,7 +26,7 @@ corpus_options = option_group(
 )
 run_options = option_group(
     commands.out_option("MODEL"),
-    click.option("--preset", metavar="NAME", help=f"{', '.join(preset_names())}."),
+    click.option("--preset", metavar="NAME", help=f"{', '.join(choices.preset_names())}."),
     click.option("--config", metavar="FILE", help="TOML settings that override the preset."),
     click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="One setting."),
     click.option(
@@ -86,6 +83,9 @@ def _as_arguments(
     assignments: Sequence[str], stores: Sequence[str], image_dir: str | None, **options: Any
 ) -> dict[str, Any]:
     """`run_options` as the Python functions take them."""
+    from mmtkit.models.recipe import parse_assignment
+
+    models.keep_freed_memory()
     flags = {key: options.pop(flag) for flag, key in _SETTING_FLAGS.items()}
     settings = dict(map(parse_assignment, assignments))
     settings |= {key: value for key, value in flags.items() if value is not None}
@@ -109,17 +109,17 @@ def _as_arguments(
 @click.option(
     "--arch",
     metavar="NAME",
-    help=f"{', '.join(ARCHITECTURES)}, visual-adapters, or your own package.module:Class. "
-    "Default: transformer, or that of --init.",
+    help=f"{', '.join(choices.ARCHITECTURE_NAMES)}, visual-adapters, or your own "
+    "package.module:Class. Default: transformer, or that of --init.",
 )
 @click.option(
     "--tune",
-    type=click.Choice(list(TUNINGS)),
+    type=click.Choice(choices.TUNING_NAMES),
     help="With --init hf:NAME: what trains. Default: lora.",
 )
 @click.option(
     "--objective",
-    type=click.Choice(list(VISUAL_TASKS)),
+    type=click.Choice(choices.VISUAL_TASK_NAMES),
     help="For visual-adapters. Default: vgamt. With zerommt, --train needs no translations.",
 )
 @click.option(
@@ -131,7 +131,7 @@ def _as_arguments(
 )
 @click.option(
     "--cross-attention",
-    type=click.Choice(get_args(CrossAttention)),
+    type=click.Choice(get_args(choices.CrossAttention)),
     help="After pre-training: start it at random (the default), or as a copy of self-attention.",
 )
 @click.option(
@@ -192,7 +192,7 @@ def train(
 @click.command()
 @click.option(
     "--objective",
-    type=click.Choice(list(OBJECTIVES)),
+    type=click.Choice(choices.OBJECTIVE_NAMES),
     required=True,
     help="vtlm also reads regions.",
 )

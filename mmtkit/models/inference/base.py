@@ -14,6 +14,7 @@ from mmtkit.core import FeatureStore, InputError, Picture
 from mmtkit.core.arguments import as_count
 from mmtkit.core.progress import track
 from mmtkit.core.sequences import as_list, as_strings, check_lists
+from mmtkit.models.choices import DEFAULT_BATCH_SIZE
 from mmtkit.models.data.batches import Examples, cut_batches
 from mmtkit.models.data.images import ImageInput, needs_images
 from mmtkit.models.networks import Batch, Trainable
@@ -24,7 +25,6 @@ logger = logging.getLogger(__name__)
 TOKENS_A_LINE = 64  # a batch of longer lines is smaller, to keep it within memory
 VALUES_A_LINE = 36 * 2048  # likewise for images with more features than a detector gives
 CPU_LOGITS = 2**23  # of a step; a larger tensor gets fresh pages from the system each time
-DEFAULT_BATCH_SIZE = 128
 
 
 @dataclass(frozen=True, repr=False)

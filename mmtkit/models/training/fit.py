@@ -16,6 +16,7 @@ from mmtkit.core.model_names import is_hub_name
 from mmtkit.core.plugins import class_path, import_extra
 from mmtkit.core.stores import Features
 from mmtkit.core.team import Team
+from mmtkit.models.choices import CrossAttention
 from mmtkit.models.config import BLEU, Recipe
 from mmtkit.models.data.batches import Examples
 from mmtkit.models.data.fixed_shapes import FixedShapes
@@ -34,7 +35,7 @@ from mmtkit.models.training.distributed import check_agreement, share_weights
 from mmtkit.models.training.start import Start, refuse_segmenter_settings
 from mmtkit.models.training.tasks import Task
 from mmtkit.models.training.trainer import OnValidation, Progress, Trainer
-from mmtkit.models.training.transfer import CrossAttention, WarmStart
+from mmtkit.models.training.transfer import WarmStart
 from mmtkit.models.training.tuning import PretrainedStart, Tuning
 from mmtkit.models.training.valid_metric import ValidMetric
 

@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, Literal, cast, get_args
+from typing import Any, cast, get_args
 
 import torch
 from torch import Tensor
 
 from mmtkit.core import FeatureStore, InputError, unknown_name
 from mmtkit.core.languages import same_language
+from mmtkit.models.choices import CrossAttention
 from mmtkit.models.config import Recipe
 from mmtkit.models.data.prepare import Prepared, TokenizerPlan
 from mmtkit.models.data.training_set import TrainingSet
@@ -33,8 +34,6 @@ from mmtkit.tokenize import (
 )
 
 logger = logging.getLogger(__name__)
-
-CrossAttention = Literal["random", "copy"]
 
 _VISUAL = "image_"  # starts the name of each module that has to do with images
 

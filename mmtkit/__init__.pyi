@@ -1,0 +1,3 @@
+from .core import Corpus, MmtkitError
+
+__all__ = ["Corpus", "MmtkitError"]
