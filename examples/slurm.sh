@@ -9,11 +9,12 @@ shift 2
 grid='mmtkit study grid --config "$CONFIG" -o "$OUT"'
 open=$(eval "$grid --list" | awk -F '\t' '$2 != "done" && $2 != "stale" { print $1 }')
 TRAININGS=$(grep '^train/' <<<"$open" || true)
-export TRAININGS
+EXTRACTIONS=$(grep -E '^(more-)?features' <<<"$open" || true)
+export TRAININGS EXTRACTIONS
 
 after=()
-if grep -qx features <<<"$open"; then
-    job=$(sbatch --parsable "$@" --wrap "$grid --only features")
+if [[ -n $EXTRACTIONS ]]; then
+    job=$(sbatch --parsable "$@" --wrap "for step in \$EXTRACTIONS; do $grid --only \$step; done")
     after=("--dependency=afterany:${job%%;*}")
 fi
 if [[ -n $TRAININGS ]]; then

@@ -71,7 +71,8 @@ COMMANDS = {
 # These read no lines of text, or read them through the same code as one of the above.
 OTHERS = """demo, features info, features add-folder, datasets scenes, datasets download,
     datasets entities, datasets coco, datasets split, analysis report, analysis contrastive,
-    analysis masked-accuracy, study augmentation, study pretraining, study subwords"""
+    analysis masked-accuracy, study augmentation, study pretraining, study subwords,
+    study search"""
 every_command = pytest.mark.parametrize("text", COMMANDS, ids=lambda t: "-".join(t.split()[:2]))
 
 

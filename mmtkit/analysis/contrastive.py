@@ -12,11 +12,12 @@ from mmtkit.analysis.contrastive_set import ContrastiveSet
 from mmtkit.analysis.files import read_score_files
 from mmtkit.analysis.given_scores import measure_files
 from mmtkit.analysis.incongruence import wrong_images
-from mmtkit.analysis.proportions import Interval, clustered_interval
+from mmtkit.analysis.proportions import Interval, clustered_interval, clustered_measurement
 from mmtkit.core.arguments import as_count, as_path, check_type
 from mmtkit.core.bleu import Bleu
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.lines import display_name
+from mmtkit.core.measurement import Measurement
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.protocols import Metric, Score, Scorer, Translator
 from mmtkit.core.score_arguments import as_numbers, as_text
@@ -39,6 +40,7 @@ class Translated(Tabular):
     interval: Interval  # 95%
     bleu: Score  # against the correct references
     translations: list[str] = field(repr=False)
+    measurement: Measurement = field(repr=False, compare=False)  # for `compare`
 
     @classmethod
     def of(
@@ -56,7 +58,10 @@ class Translated(Tabular):
         )
         credit = (np.sign(np.subtract(correct, incorrect)) + 1) / 2
         interval = clustered_interval(credit, data.sentence_numbers)
-        return cls(float(credit.mean()), interval, bleu, translations)
+        measurement = clustered_measurement(
+            credit, data.sentence_numbers, "translated accuracy", "nearer by chrF|ties:half"
+        )
+        return cls(float(credit.mean()), interval, bleu, translations, measurement)
 
     def records(self) -> list[Record]:
         low, high = self.interval
@@ -76,6 +81,7 @@ class Contrast(Tabular):
     ties: int
     n: int
     interval: Interval  # 95%
+    measurement: Measurement = field(repr=False, compare=False)  # for `compare`
     translated: Translated | None = None
 
     @classmethod
@@ -99,7 +105,10 @@ class Contrast(Tabular):
         tied = np.abs(lead) < _ROUNDING
         right = (lead > 0) & ~tied
         interval = clustered_interval(right, sentence_numbers)
-        return cls(float(right.mean()), int(tied.sum()), len(lead), interval)
+        measurement = clustered_measurement(
+            right, sentence_numbers, "ranked accuracy", "mean token score|ties:fail"
+        )
+        return cls(float(right.mean()), int(tied.sum()), len(lead), interval, measurement)
 
     @classmethod
     def read(cls, correct: StrPath, incorrect: StrPath, better: Better | None = None) -> "Contrast":

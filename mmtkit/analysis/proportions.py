@@ -1,10 +1,13 @@
-"""The confidence interval of an accuracy whose lines are not independent."""
+"""The interval and the tests of an accuracy whose lines are not independent."""
 
 from collections.abc import Sequence
 from math import sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from mmtkit.core.measurement import Measurement, mean_total
+from mmtkit.core.protocols import Score
 
 Interval = tuple[float, float]
 
@@ -31,3 +34,13 @@ def clustered_interval(credit: ArrayLike, clusters: Sequence[int]) -> Interval:
     radius = sqrt(shrinkage * mean * (1 - mean) + shrinkage**2 / 4) / (1 + shrinkage)
     low, high = np.clip([centre - radius, centre + radius], [0, mean], [mean, 1])  # for rounding
     return float(low), float(high)
+
+
+def clustered_measurement(
+    credit: ArrayLike, clusters: Sequence[int], name: str, signature: str
+) -> Measurement:
+    """The mean of `credit` in per cent, with a row for each cluster, which tests keep whole."""
+    _, members = np.unique(clusters, return_inverse=True)
+    sums, sizes = 100 * np.bincount(members, np.asarray(credit, float)), np.bincount(members)
+    score = Score(name, float(sums.sum() / sizes.sum()), signature)
+    return Measurement(score, (sums / sizes).tolist(), np.stack([sums, sizes], 1), mean_total)

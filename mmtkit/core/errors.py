@@ -15,6 +15,10 @@ class InputError(MmtkitError, ValueError):
     """A file, argument or setting that cannot be used."""
 
 
+class Diverged(MmtkitError):
+    """A training whose loss is no longer finite."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the work, after its state was saved."""
 

@@ -160,6 +160,7 @@ class Score(Tabular):
         """The least and the most that the metric can give."""
         known = {"BLEU": (0.0, 100.0), "chrF2": (0.0, 100.0), "TER": (0.0, math.inf)}
         known |= {"RIBES": (0.0, 1.0), "Meteor": (0.0, 1.0), "CIDEr": (0.0, 10.0)}
+        known |= {"ranked accuracy": (0.0, 100.0), "translated accuracy": (0.0, 100.0)}
         known |= {"perplexity": (1.0, math.inf), "log-probability": (-math.inf, 0.0)}
         return known.get(self.name, (-math.inf, math.inf))
 

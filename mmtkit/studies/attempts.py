@@ -11,7 +11,7 @@ from mmtkit.core.errors import MmtkitError
 from mmtkit.core.outputs import remove
 from mmtkit.studies.code_digests import Code
 from mmtkit.studies.digests import path_digest, readable_files
-from mmtkit.studies.records import RECORDS, Fingerprint, Record, Records, is_whole, resumed_code
+from mmtkit.studies.records import DIGESTS, Fingerprint, Record, Records, is_whole, resumed_code
 from mmtkit.studies.steps import State, Status, Step
 
 logger = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class Attempts:
 
     def __init__(self, records: Records, *, rerun_stale: bool) -> None:
         self.records, self.rerun_stale = records, rerun_stale
-        self._digest = cache(partial(path_digest, cache=records.folder / RECORDS / ".digests"))
+        self._digest = cache(partial(path_digest, cache=records.folder / DIGESTS))
         self._code = cache(lambda step: Code(step.code).on_disk())
 
     def statuses(self, steps: Iterable[Step]) -> dict[str, Status]:

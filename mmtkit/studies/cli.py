@@ -25,6 +25,8 @@ from mmtkit.studies.papers.hirasawa.subwords import Subwords
 from mmtkit.studies.papers.nakamura.augmentation import Augmentation
 from mmtkit.studies.results import PAGE, RESULTS, TABLE_TEXT
 from mmtkit.studies.runner import Study
+from mmtkit.studies.search.planning import Search
+from mmtkit.studies.search.summary import BEST
 
 DEMO_EXAMPLES = 3
 
@@ -58,6 +60,17 @@ def grid(config: str, out: str, device: str, **options: Any) -> None:
     mmtkit study grid --config grid.toml -o runs
     """
     _carry_out(Grid.read(config).plan(out, device), **options)
+
+
+@main.command()
+@study_options
+def search(config: str, out: str, device: str, **options: Any) -> None:
+    """Try settings on the validation set, and write the best of them as a config.
+
+    \b
+    mmtkit study search --config search.toml -o trials
+    """
+    _carry_out(Search.read(config).plan(out, device), **options)
 
 
 @main.command()
@@ -123,7 +136,10 @@ def _carry_out(
             )
     elif reported:
         click.echo((report / TABLE_TEXT).read_text("utf-8"), nl=False)
-        click.echo(f"The report is {report / PAGE}, with its tables and plots beside it.")
+        if (report / BEST).exists():
+            click.echo(f"The best settings are in {report / BEST}.")
+        else:
+            click.echo(f"The report is {report / PAGE}, with its tables and plots beside it.")
     failures = [f"{name} failed: {s.error}" for name, s in statuses.items() if s.state == "failed"]
     if failures and not listing:
         raise MmtkitError("\n".join(failures))

@@ -13,6 +13,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveInt,
     ValidationInfo,
+    model_validator,
 )
 
 from mmtkit.analysis import (
@@ -28,7 +29,7 @@ from mmtkit.core.languages import find_language
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import class_path
 from mmtkit.core.settings import Settings, flatten, read_toml
-from mmtkit.features import Fit
+from mmtkit.features import Fit, check_extractor_name
 from mmtkit.studies.runner import NAME_PART
 
 T = TypeVar("T")
@@ -64,6 +65,7 @@ def _metric(given: Any) -> str:
 
 Name = Annotated[str, AfterValidator(_name)]
 MetricName = Annotated[str, BeforeValidator(_metric)]
+PathText = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
 OneOrMore = BeforeValidator(_listed)
 Prefixes = Annotated[list[Path], OneOrMore, Field(min_length=1)]
 
@@ -116,21 +118,36 @@ class Extraction(Settings):
     size: PositiveInt | None = None
     grid: PositiveInt | None = None
 
+    @model_validator(mode="after")
+    def _is_known(self) -> Self:
+        check_extractor_name(self.extractor)
+        return self
+
+
+class ContrastiveTest(Settings):
+    contrastive: Path  # a folder laid out as CoMMuTE's en-de
+    image_dir: Path | None = None  # its pictures, if they are not among the study's
+
 
 class System(_Table):
     """How to train a model and, in a grid, how it translates."""
 
     arch: Any = "transformer"  # a name, `package.module:Class` or, from Python, the class
     preset: str | None = None
+    config: Path | None = None  # a file of settings, under its own
     settings: dict[str, Any] = {}
     steps: dict[str, list[str]] = {}  # by language: its whole pipeline
     train: Prefixes | None = None  # in place of the study's
     features: Path | None = None  # likewise
+    extract: Annotated[Extraction | None, table(Extraction, "extract")] = None  # likewise
     init: str | None = None  # `hf:NAME`: a pre-trained translator to tune
     tune: str | None = None
     objective: Literal["vgamt", "zerommt"] | None = None  # of visual-adapters
 
-    model: str | None = None  # in place of a training: `hf:NAME`, or another system's name
+    # In place of a training: another system's name, `hf:NAME`, or a saved model for each run.
+    model: Annotated[list[PathText], OneOrMore, Field(min_length=1)] | None = None
+    user_modules: Annotated[list[str], OneOrMore] = []  # that a saved model may import
+    outputs: Annotated[dict[Name, Prefixes], Field(min_length=1)] | None = None  # by test
     guidance: NonNegativeFloat | None = None
     prompt: str | None = None
     pictures: bool | None = None  # false keeps them from a vision-language model
@@ -146,28 +163,25 @@ class System(_Table):
         return self.model_copy(update=dict.fromkeys(self.of_translating))
 
 
-class StudyConfig(_Table):
-    title: str = "Translation study"
-    note: str = ""
+class DataConfig(_Table):
+    """All that is needed to train."""
+
     src: Name
     tgt: Name
     train: Prefixes
     valid: Path
-    tests: Annotated[dict[Name, Path], Field(min_length=1)]
     tokenized: bool = False
     features: Path | None = None
     extract: Annotated[Extraction | None, table(Extraction, "extract")] = None
     image_dir: Path | None = None  # also shown in the report
-    seeds: Annotated[list[NonNegativeInt], OneOrMore, AfterValidator(_distinct)] = [1]
     settings: dict[str, Any] = {}  # of every system, under its own
     steps: Annotated[dict[str, list[str]], AfterValidator(under_own_codes)] = {}  # likewise
-    metrics: Annotated[list[MetricName], OneOrMore, AfterValidator(_distinct)] = ["bleu"]
-    lowercase: bool = False
-    protocol: Literal["multi30k"] | None = None
     comet_model: str = DEFAULT_MODEL
     meteor_jar: Path | None = None
-    resamples: int = Field(DEFAULT_RESAMPLES, ge=MIN_RESAMPLES, le=MAX_RESAMPLES)
     base: Path = Path()  # what the other paths are relative to
+
+    # The papers' studies make corpora as they go, whose pictures cannot be listed beforehand.
+    extracts_whole_folder: ClassVar = True
 
     @classmethod
     def read(cls, path: StrPath) -> Self:
@@ -179,6 +193,9 @@ class StudyConfig(_Table):
     def languages(self) -> set[str]:
         return {self.src, self.tgt}
 
+    def test_corpora(self) -> dict[str, Path]:
+        return {}
+
     def metric_options(self) -> dict[str, Any]:
         """`comet_model` and `meteor_jar`, as `analysis.Scoring` takes them."""
         local = self.locate(self.comet_model)
@@ -189,3 +206,22 @@ class StudyConfig(_Table):
 
     def locate(self, path: StrPath) -> Path:
         return (self.base / Path(path).expanduser()).absolute()
+
+
+class StudyConfig(DataConfig):
+    """Also how to test, and to report."""
+
+    title: str = "Translation study"
+    note: str = ""
+    tests: Annotated[dict[Name, Path], Field(min_length=1)]
+    seeds: Annotated[list[NonNegativeInt], OneOrMore, AfterValidator(_distinct)] = [1]
+    metrics: Annotated[list[MetricName], OneOrMore, AfterValidator(_distinct)] = ["bleu"]
+    lowercase: bool = False
+    protocol: Literal["multi30k"] | None = None
+    resamples: int = Field(DEFAULT_RESAMPLES, ge=MIN_RESAMPLES, le=MAX_RESAMPLES)
+
+    def test_corpora(self) -> dict[str, Path]:
+        return {name: self.locate(t) for name, t in self.tests.items() if isinstance(t, Path)}
+
+    def contrastive_tests(self) -> dict[str, ContrastiveTest]:
+        return {name: t for name, t in self.tests.items() if isinstance(t, ContrastiveTest)}

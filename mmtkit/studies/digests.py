@@ -1,7 +1,7 @@
 """Digests of what a step reads, so that only a change of content counts as a change."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -25,13 +25,15 @@ def rows_digest(corpus: Corpus, columns: Iterable[str]) -> str:
 
 
 def path_digest(path: Path, cache: Path) -> str:
-    """Of a file or folder. A store is large, so a folder is read again only once touched."""
-    if not path.is_dir():
-        return file_digest(path)
-    names = readable_files(path)
+    """Of a file or folder."""
+    return files_digest(path, readable_files(path), cache) if path.is_dir() else file_digest(path)
+
+
+def files_digest(path: Path, names: Sequence[str], cache: Path) -> str:
+    """Of some files in a folder. They may be large, so they are read again only once touched."""
     times = ((path / name).stat() for name in names)
     stamp = digest([names, [(t.st_size, t.st_mtime_ns, t.st_ctime_ns) for t in times]])
-    entry = cache / f"{digest(str(path))}.json"
+    entry = cache / f"{digest([str(path), names])}.json"
     if entry.exists() and (known := read_json(entry))["stamp"] == stamp:
         return known["digest"]
     with progress_bar(f"Reading {path.name}", len(names)) as bar:

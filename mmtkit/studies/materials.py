@@ -1,7 +1,8 @@
 """The corpora, features and segmenters that a study reads, each checked before any step runs."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from mmtkit import features, models
@@ -10,26 +11,50 @@ from mmtkit.core.errors import InputError
 from mmtkit.core.leaks import without_held_out
 from mmtkit.core.model_names import HUB_PREFIX
 from mmtkit.core.prefixes import corpus_files
-from mmtkit.features import PictureFolder, check_extractor_name
-from mmtkit.studies.config import StudyConfig, by_language
+from mmtkit.features import PictureFolder
+from mmtkit.studies.config import DataConfig, Extraction, System, by_language
 from mmtkit.studies.digests import rows_digest
+from mmtkit.studies.extraction import Extracted, as_name_part
 from mmtkit.studies.runner import Study
-from mmtkit.studies.steps import Step
 from mmtkit.tokenize import LEARNED_BPE, STEPS_WITH_A_FILE, parse_step
 
 
 class Materials:
-    """Where `config` asks for an extraction, it adds that step to `study`."""
+    """Where features are to be extracted, it adds those steps to `study`."""
 
-    def __init__(self, study: Study, config: StudyConfig, device: str) -> None:
+    def __init__(self, study: Study, config: DataConfig, device: str) -> None:
         self.study, self.config, self.device = study, config, device
         self._checked_rows = cache(self._check_corpus)
         self.rows_kept = cache(self._rows_kept)
         self.known_images = cache(self._open_images)
         self.checkpoint = cache(self._find_checkpoint)
-        self.store = config.locate(config.features) if config.features else None
-        if config.extract:
-            self.store = (study.steps.get("features") or self._add_extraction()).folder
+        self.pictures = cache(self._open_pictures)
+        self._extracted: dict[Path, Extracted] = {}  # by their main store
+        _check_one_source(config)
+
+    @property
+    def store(self) -> Path | None:
+        """The study's own."""
+        return self.store_of(self.config)
+
+    def store_of(self, owner: DataConfig | System) -> Path | None:
+        """The one that a study or a system names, or the main one of those that it extracts."""
+        _check_one_source(owner)
+        if owner.extract:
+            return self._extracted_store(owner.extract)
+        return self.config.locate(owner.features) if owner.features else None
+
+    def stores(self, store: Path, corpus_name: str, ids: Iterable[str]) -> list[Path]:
+        """`store`, and any that is extracted beside it for these pictures."""
+        extracted = self._extracted.get(store)
+        return extracted.stores(corpus_name, ids) if extracted else [store]
+
+    def corpus_stores(self, store: Path, prefixes: Sequence[Path]) -> list[Path]:
+        """The same, for the pictures of corpora."""
+        if store not in self._extracted:
+            return [store]
+        found = (self.stores(store, prefix.name, self._named_ids(prefix)) for prefix in prefixes)
+        return list(dict.fromkeys(chain(*found)))
 
     def corpus_inputs(
         self,
@@ -50,8 +75,8 @@ class Materials:
 
     def without_tests(self, corpus: Corpus) -> Corpus:
         """Without the rows that a test set has too."""
-        for prefix in self.config.tests.values():
-            test = Corpus.read(self.config.locate(prefix), corpus.languages)
+        for prefix in self.config.test_corpora().values():
+            test = Corpus.read(prefix, corpus.languages)
             corpus = without_held_out(corpus, test, corpus.languages)
         return corpus
 
@@ -77,21 +102,31 @@ class Materials:
         is_folder = bare and (folder.is_dir() or bare.startswith("."))
         return models.Checkpoint.find(str(folder) if is_folder else name)
 
-    def _add_extraction(self) -> Step:
+    def _extracted_store(self, options: Extraction) -> Path:
         config = self.config
-        assert config.extract is not None
-        if config.features or not config.image_dir:
-            raise InputError("[extract] needs image_dir, and takes the place of features.")
-        check_extractor_name(config.extract.extractor)
-        image_dir, options = config.locate(config.image_dir), config.extract.model_dump()
-        return self.study.add(
-            "features",
-            lambda folder: features.extract(image_dir, out=folder, device=self.device, **options),
-            inputs=[image_dir],
-            settings=options,
-            code=[features],
-            resumes=True,
-        )
+        if config.image_dir is None:
+            raise InputError("extract needs image_dir, the folder of the pictures.")
+        name = "features"
+        if options != config.extract:
+            given = options.model_dump(exclude_none=True, exclude={"extractor"})
+            name = as_name_part(f"features {options.extractor} {given}")
+        if (main := self.study.folder / name) not in self._extracted:
+            pictures, ids = self.pictures(), None
+            if not config.extracts_whole_folder:
+                prefixes = map(config.locate, filter(None, [*config.train, config.valid]))
+                ids = [id_ for prefix in prefixes for id_ in self._named_ids(prefix)]
+            self._extracted[main] = Extracted(self.study, name, options, pictures, ids, self.device)
+        return main
+
+    def _named_ids(self, prefix: Path) -> list[str]:
+        """A picture that is missing is named later, by the check of what reads it."""
+        if self.study.maker_of(prefix) or not corpus_files(prefix, [IMAGES]):
+            return []
+        return list(filter(None, Corpus.read(prefix).ids_among(self.pictures())))
+
+    def _open_pictures(self) -> PictureFolder:
+        assert self.config.image_dir is not None
+        return PictureFolder(self.config.locate(self.config.image_dir))
 
     def segmenter_steps(
         self, specs: Mapping[str, list[str] | None]
@@ -130,5 +165,10 @@ class Materials:
     def _open_images(self, store: Path) -> Container[str]:
         pictures = self.config.image_dir and self.config.locate(self.config.image_dir)
         if pictures and (store == pictures or self.study.maker_of(store)):
-            return PictureFolder(pictures)
+            return self.pictures()
         return features.open_store(store)
+
+
+def _check_one_source(owner: DataConfig | System) -> None:
+    if owner.extract and owner.features:
+        raise InputError("extract takes the place of features. Give one of them.")

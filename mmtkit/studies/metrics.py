@@ -10,7 +10,7 @@ from mmtkit import analysis
 from mmtkit.core.errors import InputError, blamed_on
 from mmtkit.core.named_metrics import NAME_ARGUMENTS, named_metric
 from mmtkit.core.plugins import import_class
-from mmtkit.studies.config import StudyConfig
+from mmtkit.studies.config import DataConfig
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def study_metrics(names: Sequence[str], scoring: analysis.Scoring) -> dict[str, 
 
 
 def valid_metric(
-    name: str, config: StudyConfig, languages: Sequence[str], kind: str
+    name: str, config: DataConfig, languages: Sequence[str], kind: str
 ) -> StudyMetric | None:
     """That of a training, with the study's own jar or COMET model. None for BLEU."""
     if name == "bleu":

@@ -19,6 +19,7 @@ from mmtkit.studies.steps import Step
 logger = logging.getLogger(__name__)
 
 RECORDS = ".steps"
+DIGESTS = f"{RECORDS}/.digests"
 REPLACED = "replaced"
 
 Record = Mapping[str, Any]

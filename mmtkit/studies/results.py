@@ -8,13 +8,15 @@ from typing import Any
 
 from mmtkit import analysis, features, models
 from mmtkit.analysis import SizeCurves, SubwordStudy, SystemResult, Table
+from mmtkit.core import Provenance
 from mmtkit.core.corpus import IMAGES
 from mmtkit.core.manifests import package_versions, write_json
 from mmtkit.core.outputs import write_bytes
 from mmtkit.core.prefixes import corpus_files
 from mmtkit.models import LOG
-from mmtkit.studies.evaluation import Evaluation, Run
+from mmtkit.studies.evaluation import Evaluation
 from mmtkit.studies.runner import stale_notice
+from mmtkit.studies.runs import Run
 from mmtkit.studies.steps import Status, Step
 
 PAGE, TABLE_TEXT, RESULTS = "report.html", "scores.txt", "results.json"
@@ -74,7 +76,9 @@ def add_report(
             inputs += corpus_files(prefix, [IMAGES])
             _thumbnails(evaluation, test, None)  # checks that the pictures are there
     shown = config.model_dump(include={"title", "note", "metrics", "resamples", "seeds"})
-    layout = [[p.name, p.size, p.tabled, list(p.systems), list(p.evaluation.tests)] for p in panels]
+    layout = [
+        [p.name, p.size, p.tabled, list(p.systems), list(p.evaluation.config.tests)] for p in panels
+    ]
     study.add(
         "report",
         partial(_write, panels, find),
@@ -94,7 +98,7 @@ def _write(panels: Sequence[Panel], find: Callable[[Done], Findings], folder: Pa
     panels, findings, notice = _with_marks(panels, done), find(done), stale_notice(done.values())
     failed = {name: found.error for name, found in status.items() if found.state == "failed"}
     tabled = [panel for panel in panels if panel.tabled]
-    columns = [column for panel in tabled for column in _columns(panel, config.metrics, done)]
+    columns = [column for panel in tabled for column in _columns(panel, None, done)]
     comparisons = {label: comparison for label, _, comparison in columns if comparison}
     planned = {label: runs for label, runs, _ in columns}
     curves = _size_curves(panels, done)
@@ -102,11 +106,7 @@ def _write(panels: Sequence[Panel], find: Callable[[Done], Findings], folder: Pa
     logs = {
         name: [analysis.read_log(step.folder / LOG) for step in trained]
         for name, runs in panels[0].systems.items()
-        if (
-            trained := [
-                step for run in runs if (step := run.translator.model.step) and step in done
-            ]
-        )
+        if (trained := [run.training for run in runs if run.training and run.training in done])
     }
     notes = [config.note, notice]
     if failed:
@@ -159,21 +159,21 @@ def _with_marks(panels: Sequence[Panel], done: Done) -> list[Panel]:
 
 
 def _columns(
-    panel: Panel, metrics: Sequence[str], done: Done
+    panel: Panel, only_metric: str | None, done: Done
 ) -> Iterator[tuple[str, dict[str, int], analysis.Comparison | None]]:
     """Each test set and metric: its label, the runs that it should have, and what those gave."""
-    planned = {name: len(runs) for name, runs in panel.systems.items()}
-    for test in panel.evaluation.tests:
-        for metric in metrics:
-            label = f"{panel.name} {test} {panel.evaluation.metrics[metric].metric.name}"
-            yield label.strip(), planned, _compare(panel, test, metric, done)
+    for (test, metric), heading in panel.evaluation.columns.items():
+        scored = {n: runs for n, runs in panel.systems.items() if (test, metric) in runs[0].scores}
+        if scored and only_metric in (None, metric):
+            planned = {name: len(runs) for name, runs in scored.items()}
+            yield f"{panel.name} {heading}".strip(), planned, _compare(panel, test, metric, done)
 
 
 def _size_curves(panels: Sequence[Panel], done: Done) -> SizeCurves:
     curves: dict[str, dict[str, dict[int, SystemResult]]] = {}
     for panel in panels:
         if panel.size is not None:
-            for label, _, comparison in _columns(panel, panel.evaluation.config.metrics[:1], done):
+            for label, _, comparison in _columns(panel, panel.evaluation.config.metrics[0], done):
                 for system in comparison.systems if comparison else ():
                     curves.setdefault(label, {}).setdefault(system.name, {})[panel.size] = system
     return curves
@@ -191,9 +191,9 @@ def _image_use(panel: Panel, done: Done) -> Iterator[tuple[str, list[analysis.Im
 def _compare(panel: Panel, test: str, metric: str, done: Done) -> analysis.Comparison | None:
     """Without the baseline there is nothing to test against, and no other system stands in."""
     measured = {
-        name: [panel.evaluation.measurement(step, metric) for step in steps]
+        name: [panel.evaluation.measurement(run.scores[test, metric], metric) for run in ended]
         for name, runs in panel.systems.items()
-        if (steps := [run.scores[test, metric] for run in runs if run.scores[test, metric] in done])
+        if (ended := [run for run in runs if run.scores.get((test, metric)) in done])
     }
     compare = partial(analysis.compare, resamples=panel.evaluation.config.resamples)
     if next(iter(panel.systems)) in measured:
@@ -209,11 +209,15 @@ def _examples(panel: Panel, test: str, done: Done) -> analysis.Examples:
     first: dict[str, Run] = {}
     for name, runs in panel.systems.items():
         for run in runs:
-            if run.scores[test, metric] in done:
+            if run.scores.get((test, metric)) in done:
                 first.setdefault(name, run)
     # Today's code may not load a stale model, and would not show what that model did.
     current = {n: run.translator for n, run in first.items() if not is_stale(run.steps, done)}
-    seeing = [(n, t.model) for n, t in current.items() if t.shows_attention][:INSPECTED_SYSTEMS]
+    seeing = [(n, t) for n, t in current.items() if t and t.shows_attention][:INSPECTED_SYSTEMS]
+    loaded = {name: evaluation.with_images(t, test).load() for name, t in seeing}
+    framed_by = loaded[seeing[0][0]].images.provenance if seeing else None
+    # Boxes are drawn in one framing, in which those of another would be out of place.
+    framed = {n: m for n, m in loaded.items() if _same_framing(m.images.provenance, framed_by)}
     return analysis.Examples(
         corpus[config.tgt],
         {
@@ -225,8 +229,8 @@ def _examples(panel: Panel, test: str, done: Done) -> analysis.Examples:
             for n, r in first.items()
         },
         sources,
-        inspections={name: model.load().inspect(sources, corpus[IMAGES]) for name, model in seeing},
-        pictures=_thumbnails(evaluation, test, seeing[0][1].store if seeing else None),
+        inspections={name: m.inspect(sources, corpus[IMAGES]) for name, m in framed.items()},
+        pictures=_thumbnails(evaluation, test, framed_by),
         name=test,
         images=corpus[IMAGES] if corpus.has_images else None,
         image_use={
@@ -237,13 +241,19 @@ def _examples(panel: Panel, test: str, done: Done) -> analysis.Examples:
     )
 
 
+def _same_framing(first: Provenance, second: Provenance | None) -> bool:
+    keys = ("fit", "crop_share")
+    return second is not None and all(
+        first.preprocessing.get(key) == second.preprocessing.get(key) for key in keys
+    )
+
+
 def _thumbnails(
-    evaluation: Evaluation, test: str, store: Path | None
+    evaluation: Evaluation, test: str, provenance: Provenance | None
 ) -> features.Thumbnails | None:
     config, corpus = evaluation.config, evaluation.corpus(test)
     if not (config.image_dir and corpus.has_images):
         return None
-    provenance = features.open_store(store).info.provenance if store else None
     list_name = f"{corpus.name}.{IMAGES}"
     return features.Thumbnails(
         config.locate(config.image_dir), corpus[IMAGES], provenance, list_name

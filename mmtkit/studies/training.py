@@ -1,7 +1,8 @@
 """The steps that train models. Adding one checks all that it will read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +10,8 @@ from mmtkit import features, models
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.model_names import HUB_PREFIX, is_hub_name
+from mmtkit.core.settings import read_toml
+from mmtkit.core.stores import Features
 from mmtkit.models import (
     CHECKPOINT,
     Recipe,
@@ -25,7 +28,7 @@ from mmtkit.models.networks import (
     Trainable,
     VisualAdapters,
 )
-from mmtkit.studies.config import StudyConfig, System, by_language, layered
+from mmtkit.studies.config import DataConfig, System, by_language, layered
 from mmtkit.studies.materials import Materials
 from mmtkit.studies.metrics import valid_metric
 from mmtkit.studies.runner import Study
@@ -53,15 +56,48 @@ class Trained:
         """What runs when it is loaded."""
         return _code_of(self.network)
 
-    def load(self, **options: Any) -> Any:
+    def load(self, stores: Sequence[Path] = (), /, **options: Any) -> Any:
+        """`stores` take the place of its own."""
         ours = self.network in NETWORKS.values()
         return open_model(
             self.step.folder,
-            features=features.open_store(self.store) if self.store else None,
+            features=open_images(stores or [self.store]) if self.store else None,
             user_modules=[] if ours else [self.network.__module__],
             device=self.device,
             **(self.search | options),
         )
+
+
+@dataclass(frozen=True)
+class Training:
+    """One that is checked, with all that a step must know in order to run it."""
+
+    run: Callable[..., None]  # takes the folder, and any further arguments of `models.train`
+    inputs: list[Step | Path]
+    settings: dict[str, Any]  # all that decides the weights, besides the inputs
+    code: list[Any]
+    network: type[Trainable]
+    store: Path | None
+    lowercases: bool
+    overrides: dict[str, Any]  # of the preset, under flat keys
+    recipe: Recipe
+
+    def full_name(self, key: str) -> str:
+        """`section.key` of a setting that it has, which may come without its section."""
+        for section, settings in vars(self.recipe).items():
+            if settings and key in type(settings).model_fields:
+                return f"{section}.{key}"
+        return key
+
+    def value(self, full_name: str) -> Any:
+        return attrgetter(full_name)(self.recipe)
+
+
+def open_images(paths: Sequence[Path]) -> Features:
+    """Stores, or one folder of pictures."""
+    if len(paths) == 1:
+        return features.open_store_or_pictures(paths[0])
+    return features.open_store(*paths)
 
 
 def _code_of(network: type[Trainable]) -> list[Any]:
@@ -108,14 +144,31 @@ def split_search(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
 class Workshop:
     """Adds the steps for models to `study`, as `config` describes them."""
 
-    def __init__(self, study: Study, config: StudyConfig, device: str = "auto") -> None:
+    def __init__(self, study: Study, config: DataConfig, device: str = "auto") -> None:
         self.study, self.config = study, config
         self.device = str(find_device(device))
         self.materials = Materials(study, config, self.device)
 
     def add_training(
+        self, name: str, system: System, seed: int, languages: Sequence[str], *data: Any, **how: Any
+    ) -> Trained:
+        """Add the step `name`. The other arguments are those of `plan_training`."""
+        training = self.plan_training(system, seed, languages, *data, **how)
+        step = self.study.add(
+            name,
+            training.run,
+            inputs=training.inputs,
+            settings=training.settings,
+            code=training.code,
+            resumes=CHECKPOINT,
+        )
+        cls, recipe = training.network, training.recipe
+        search = recipe.to_dict().get("search", {})
+        reads = training.store if cls.uses_images else None
+        return Trained(step, reads, search, cls, self.device, training.lowercases, recipe)
+
+    def plan_training(
         self,
-        name: str,
         system: System,
         seed: int,
         languages: Sequence[str],
@@ -126,13 +179,16 @@ class Workshop:
         pairs: int | None = None,
         init: Trained | None = None,
         init_options: Mapping[str, Any] | None = None,
-    ) -> Trained:
+    ) -> Training:
         """`languages` are the source and the target, or those that a captioner writes.
 
         `pairs` is the size that the preset goes by. It is needed if a step writes the data.
         """
-        for key in system.model_dump(include=set(system.of_translating), exclude_none=True):
+        of_grids = {*system.of_translating, "outputs"}
+        for key in system.model_dump(include=of_grids, exclude_none=True):
             raise InputError(f"{key} is for the systems of a grid. Leave it out.")
+        if system.user_modules:
+            raise InputError("user_modules is for a saved model. Leave it out.")
         cls = _network_class(system)
         pretrains = cls in OBJECTIVES.values()
         if cls.reads_text == (kind == "captioner") or pretrains != (kind == "pretraining"):
@@ -147,13 +203,16 @@ class Workshop:
                 prefix, columns, store, all_images=cls.uses_images
             )
         ]
+        stores = self.materials.corpus_stores(store, [*train, valid]) if store else []
         own_steps = by_language(system.steps, self.config.languages())
         given = {} if init or base else self.config.steps | own_steps  # an init brings its own
         specs = {lang: given.get(lang) for lang in languages}
         self.materials.segmenter_steps(given)  # checks them all
         steps, step_files = self.materials.segmenter_steps(specs)
         pairs = pairs or sum(self.materials.rows(p, learned) for p in train)
-        overrides, recipe = self._settings(system, cls, pairs, _saved_settings(init, base))
+        saved = _saved_settings(init, base)
+        overrides = self._overrides(system, cls, saved)
+        recipe = resolve_recipe(cls, pairs, system.preset, None, overrides, saved)
         chooser = valid_metric(recipe.training.valid_metric, self.config, languages, kind)
         options = {"seed": seed, "tokenized": self.config.tokenized, **(init_options or {})}
         if system.objective:
@@ -162,20 +221,21 @@ class Workshop:
 
         arch = cls if base else system.arch
 
-        def run(folder: Path) -> None:
+        def run(folder: Path, **more: Any) -> None:
             # Training itself drops the rows of `valid`.
             corpus = self.materials.without_tests(Corpus.read_all(train, learned))
             corpora = corpus, Corpus.read(valid, languages)
             common: dict[str, Any] = options | {
                 "objective" if kind == "pretraining" else "arch": arch,
                 "init": start,
-                "features": features.open_store(store) if store else None,
+                "features": features.open_store(*stores) if stores else None,
                 "preset": system.preset,
                 "preset_pairs": pairs,
-                "settings": overrides,
+                "settings": split_search(overrides)[1],
                 "device": self.device,
                 "resume": True,
                 "out": folder,
+                **more,
             }
             if chooser:
                 common["valid_metric"] = chooser.name
@@ -188,7 +248,7 @@ class Workshop:
                 )
 
         trained_by = recipe.to_dict()
-        search = trained_by.pop("search", {})
+        trained_by.pop("search", None)
         settings = {
             "arch": architecture_name(cls),
             "recipe": trained_by,
@@ -202,29 +262,28 @@ class Workshop:
             settings["rows"] = rows
         if chooser:
             inputs += chooser.files
-        step = self.study.add(
-            name,
+        return Training(
             run,
-            inputs=[*inputs, *step_files, *filter(None, [store]), *([init.step] if init else [])],
+            inputs=[*inputs, *step_files, *stores, *([init.step] if init else [])],
             settings=settings,
             code=[*_code_of(cls), *(chooser.code if chooser else ())],
-            resumes=CHECKPOINT,
+            network=cls,
+            store=store,
+            lowercases=init.lowercases if init else "lower" in (steps[languages[-1]] or ()),
+            overrides=overrides,
+            recipe=recipe,
         )
-        lowercases = init.lowercases if init else "lower" in (steps[languages[-1]] or ())
-        reads = store if cls.uses_images else None
-        return Trained(step, reads, search, cls, self.device, lowercases, recipe)
 
-    def _settings(
-        self, system: System, cls: type[Trainable], pairs: int, saved: models.SavedSettings | None
-    ) -> tuple[dict[str, Any], Recipe]:
-        """The training's overrides, without the search, and all that they come to."""
-        given = layered({} if cls in OBJECTIVES.values() else self.config.settings, system.settings)
+    def _overrides(
+        self, system: System, cls: type[Trainable], saved: models.SavedSettings | None
+    ) -> dict[str, Any]:
+        shared = {} if cls in OBJECTIVES.values() else self.config.settings
+        from_file = read_toml(self.config.locate(system.config)) if system.config else {}
+        given = layered(shared, from_file, system.settings)
         if saved:
             theirs = models.TextSettings.of_segmenters
             given = {k: v for k, v in given.items() if k.removeprefix("text.") not in theirs}
-        recipe = resolve_recipe(cls, pairs, system.preset, None, given, saved)
-        _, overrides = split_search(given)
-        return overrides, recipe
+        return given
 
     def _base_of(self, system: System, languages: Sequence[str]) -> models.BaseModel | None:
         """The pre-trained translator that it tunes. Its weights are not read yet."""
@@ -240,7 +299,7 @@ class Workshop:
     def _store_for(self, system: System, cls: type[Trainable]) -> Path | None:
         if not (cls.uses_images or cls.imagines):
             return None
-        store = self.config.locate(system.features) if system.features else self.materials.store
+        store = self.materials.store_of(system) or self.materials.store
         if store is None:
             raise InputError('It reads images. Set features = "STORE", or image_dir and [extract].')
         return store

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmtkit.core.errors import Interrupted, MmtkitError
+from mmtkit.core.errors import Diverged, Interrupted
 from mmtkit.core.progress import progress_bar
 from mmtkit.core.settings import flatten
 from mmtkit.core.signals import deferred_signals
@@ -233,7 +233,7 @@ class Trainer:
         if not math.isfinite(value):
             best = self.progress.best_step
             kept = f" {self.folder} keeps the good weights of step {best}." if best else ""
-            raise MmtkitError(
+            raise Diverged(
                 f"The loss is not finite {when}, so training stopped.{kept} "
                 "Lower the learning rates, or set training.clip_norm."
             )

@@ -241,7 +241,12 @@ class Reranked:
     ) -> list[list[Translation]]:
         n = max(n, CANDIDATES, getattr(getattr(self.model, "search", None), "beam", 1))
         options = {"warn": warn} if "warn" in inspect.signature(self.model.nbest).parameters else {}
-        lists = self.model.nbest(sentences, images, n, **options)
+        # A model that reads no pictures offers the same, whichever picture a sentence comes with.
+        distinct = list(dict.fromkeys(sentences)) if images is None else sentences
+        lists = self.model.nbest(distinct, images, n, **options)
+        if images is None:
+            by_sentence = dict(zip(distinct, lists, strict=True))
+            lists = [by_sentence[sentence] for sentence in sentences]
         return [[Translation(*found) for found in each] or [Translation("", 0.0)] for each in lists]
 
     def _without_copies(

@@ -12,12 +12,13 @@ from mmtkit.analysis import SubwordStudy, Table, example_table, number
 from mmtkit.core import Corpus
 from mmtkit.core.outputs import StrPath
 from mmtkit.studies.config import OneOrMore
-from mmtkit.studies.evaluation import Evaluation, Run
+from mmtkit.studies.evaluation import Evaluation
 from mmtkit.studies.papers.hirasawa.config import TransferConfig
 from mmtkit.studies.papers.hirasawa.corpora import Data
 from mmtkit.studies.papers.hirasawa.trainings import Objective, Row, TransferModels
 from mmtkit.studies.results import Done, Findings, Panel, add_report, is_stale, marked
 from mmtkit.studies.runner import Study
+from mmtkit.studies.runs import Run
 
 EXAMPLES, WORDS = 10, 20
 
@@ -100,6 +101,7 @@ def _findings(
 def _segmentation(
     evaluation: Evaluation, run: Run, test: str, training: Corpus, lang: str
 ) -> analysis.Segmentation:
+    assert run.translator is not None
     (segmenter,) = (t.segmenter for t in run.translator.load().tokenizers if t.lang == lang)
     corpus, metric = evaluation.corpus(test), evaluation.config.metrics[0]
     return analysis.Segmentation(

@@ -9,11 +9,12 @@ from mmtkit.core import InputError, Provenance
 from mmtkit.core.errors import blamed_on
 from mmtkit.core.outputs import StrPath
 from mmtkit.models import Recipe
-from mmtkit.studies.evaluation import Evaluation, Run
+from mmtkit.studies.evaluation import Evaluation
 from mmtkit.studies.papers.hirasawa.config import TransferConfig
 from mmtkit.studies.papers.hirasawa.corpora import Data, TransferData
 from mmtkit.studies.results import Done, Findings, is_stale, marked
 from mmtkit.studies.runner import Study
+from mmtkit.studies.runs import Run
 from mmtkit.studies.steps import Step
 from mmtkit.studies.training import Trained, Workshop
 from mmtkit.tokenize import LEARNED_BPE
@@ -49,7 +50,7 @@ class TransferModels:
         self.config, self.study = config, Study(out)
         self.workshop = Workshop(self.study, config, device)
         self.data = TransferData(self.workshop, config)
-        self.evaluation = Evaluation(self.workshop)
+        self.evaluation = Evaluation(self.workshop, config)
         self._pretrained: dict[tuple[str, int], Trained] = {}
         self._runs: dict[str, Run] = {}
         self._first_size: tuple[Row, dict[str, int]] | None = None

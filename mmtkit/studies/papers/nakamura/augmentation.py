@@ -14,11 +14,12 @@ from mmtkit.core.languages import find_language
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.text import check_token
 from mmtkit.studies.config import System
-from mmtkit.studies.evaluation import Evaluation, Run
+from mmtkit.studies.evaluation import Evaluation
 from mmtkit.studies.papers.nakamura.config import AugmentationConfig
 from mmtkit.studies.papers.nakamura.splits import ImageSplit
 from mmtkit.studies.results import Panel, add_report
 from mmtkit.studies.runner import Study
+from mmtkit.studies.runs import Run
 from mmtkit.studies.training import Trained, Workshop
 
 BASELINE, ALL_REAL = "real", "all real"
@@ -62,7 +63,7 @@ class _Planner:
     def __init__(self, workshop: Workshop) -> None:
         config = workshop.config
         assert isinstance(config, AugmentationConfig)
-        self.workshop, self.config, self.evaluation = workshop, config, Evaluation(workshop)
+        self.workshop, self.config, self.evaluation = workshop, config, Evaluation(workshop, config)
         self.src, self.tgt, self.valid = config.src, config.tgt, config.locate(config.valid)
         self.train = [config.locate(prefix) for prefix in config.train]
         held_out = [config.valid, *config.tests.values(), *config.caption_valid.values()]
