@@ -45,8 +45,7 @@ assert "torch" in sys.modules  # so the check can fail
 
 
 def test_no_help_imports_torch():
-    groups = [name for name in COMMANDS if name not in ("demo", "study")]
-    python(ASK_FOR_HELP, "", *groups, *(" ".join(n) for n in all_commands() if n[0] in groups))
+    python(ASK_FOR_HELP, "", *COMMANDS, *map(" ".join, all_commands()))
 
 
 def test_help_lists_the_names_that_the_library_takes():

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import image_id
 from mmtkit.core.languages import find_language
-from mmtkit.core.progress import track
 from mmtkit.core.protocols import Inspector, Metric, Score, Scorer, Translator
 from mmtkit.core.score_arguments import as_column, as_numbers, as_text
 from mmtkit.core.sequences import as_strings, check_lists
@@ -156,20 +156,10 @@ def image_use(
     lines, sources, references, names = map(list, zip(*filled, strict=True))
     rng = np.random.default_rng(seed)
     lists = [names, *(wrong_images(names, rng) for _ in range(shuffles))]
-
-    def trial(images: list[str] | None) -> _Trial:
-        outputs = as_text("translations", model.translate(sources, images))
-        score = metric.corpus(outputs, references)
-        if isinstance(model, Scorer):
-            log_probs = model.log_probs(sources, references, images)
-            return _Trial(outputs, score, [float(p.sum()) for p in log_probs])
-        sign = 1 if score.higher_is_better else -1
-        return _Trial(outputs, score, [sign * s for s in metric.sentences(outputs, references)])
-
     if model.uses_images:
-        trials = [trial(images) for images in track(lists, "Translating", len(lists))]
+        trials = _trials(model, sources, references, list(chain(*lists)), metric)
     else:
-        trials = [trial(None)] * len(lists)
+        trials = _trials(model, sources, references, None, metric) * len(lists)
     translations, (right, *wrong), sentence_scores = zip(*trials, strict=True)
     changes = _gains(sentence_scores[0], sentence_scores[1:]).mean(0).tolist()
     columns = lines, sources, references, names, translations[0], lists[1], translations[1], changes
@@ -182,6 +172,38 @@ def image_use(
         seed=seed,
         sentences=list(map(SentenceUse, *columns)),
     )
+
+
+def _trials(
+    model: Translator,
+    sources: list[str],
+    references: list[str],
+    images: list[str] | None,
+    metric: Metric,
+) -> list[_Trial]:
+    """One for each pass of `images` over the sources.
+
+    All go in one call, so that a reranker need not search again for each picture of a sentence.
+    """
+    size = len(sources)
+    passes = 1 if images is None else len(images) // size
+    outputs = as_text("translations", model.translate(sources * passes, images))
+    check_lists(sentences=sources * passes, translations=outputs)
+    totals = None
+    if isinstance(model, Scorer):
+        log_probs = model.log_probs(sources * passes, references * passes, images)
+        totals = [float(p.sum()) for p in log_probs]
+    trials = []
+    for start in range(0, passes * size, size):
+        own = outputs[start : start + size]
+        score = metric.corpus(own, references)
+        if totals is None:
+            sign = 1 if score.higher_is_better else -1
+            sentences = [sign * s for s in metric.sentences(own, references)]
+        else:
+            sentences = totals[start : start + size]
+        trials.append(_Trial(own, score, sentences))
+    return trials
 
 
 def _mean_gate(model: Translator, sources: list[str], names: list[str]) -> float | None:

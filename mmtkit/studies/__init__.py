@@ -1,22 +1,6 @@
 """Whole experiments, assembled from the public API."""
 
-from mmtkit.studies.config import System
-from mmtkit.studies.grid import Grid
-from mmtkit.studies.papers.hirasawa.pretraining import Pretraining
-from mmtkit.studies.papers.hirasawa.subwords import Subwords
-from mmtkit.studies.papers.nakamura.augmentation import Augmentation
-from mmtkit.studies.runner import Study
-from mmtkit.studies.search.planning import Search
-from mmtkit.studies.steps import Status, Step
+import lazy_loader
 
-__all__ = [
-    "Augmentation",
-    "Grid",
-    "Pretraining",
-    "Search",
-    "Status",
-    "Step",
-    "Study",
-    "Subwords",
-    "System",
-]
+# The public names are in __init__.pyi. Each is imported on first use, so that commands start fast.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from mmtkit import models, studies
 from mmtkit.core.commands import (
     Group,
     device_option,
@@ -17,16 +18,7 @@ from mmtkit.core.commands import (
 )
 from mmtkit.core.errors import MmtkitError
 from mmtkit.core.manifests import read_json, to_json
-from mmtkit.models import keep_freed_memory
-from mmtkit.studies.demo import run_demo
-from mmtkit.studies.grid import Grid
-from mmtkit.studies.papers.hirasawa.pretraining import Pretraining
-from mmtkit.studies.papers.hirasawa.subwords import Subwords
-from mmtkit.studies.papers.nakamura.augmentation import Augmentation
-from mmtkit.studies.results import PAGE, RESULTS, TABLE_TEXT
-from mmtkit.studies.runner import Study
-from mmtkit.studies.search.planning import Search
-from mmtkit.studies.search.summary import BEST
+from mmtkit.studies.file_names import BEST, PAGE, RESULTS, TABLE_TEXT
 
 DEMO_EXAMPLES = 3
 
@@ -48,7 +40,6 @@ study_options = option_group(
 @click.group(cls=Group)
 def main() -> None:
     """Run a whole experiment from one file. Run it again to resume, or after a change."""
-    keep_freed_memory()
 
 
 @main.command()
@@ -59,7 +50,7 @@ def grid(config: str, out: str, device: str, **options: Any) -> None:
     \b
     mmtkit study grid --config grid.toml -o runs
     """
-    _carry_out(Grid.read(config).plan(out, device), **options)
+    _carry_out(studies.Grid.read(config).plan(out, device), **options)
 
 
 @main.command()
@@ -70,7 +61,7 @@ def search(config: str, out: str, device: str, **options: Any) -> None:
     \b
     mmtkit study search --config search.toml -o trials
     """
-    _carry_out(Search.read(config).plan(out, device), **options)
+    _carry_out(studies.Search.read(config).plan(out, device), **options)
 
 
 @main.command()
@@ -81,7 +72,7 @@ def augmentation(config: str, out: str, device: str, **options: Any) -> None:
     \b
     mmtkit study augmentation --config examples/augmentation-small.toml -o runs
     """
-    _carry_out(Augmentation.read(config).plan(out, device), **options)
+    _carry_out(studies.Augmentation.read(config).plan(out, device), **options)
 
 
 @main.command()
@@ -92,7 +83,7 @@ def pretraining(config: str, out: str, device: str, **options: Any) -> None:
     \b
     mmtkit study pretraining --config examples/pretraining-small.toml -o runs
     """
-    _carry_out(Pretraining.read(config).plan(out, device), **options)
+    _carry_out(studies.Pretraining.read(config).plan(out, device), **options)
 
 
 @main.command()
@@ -103,14 +94,15 @@ def subwords(config: str, out: str, device: str, **options: Any) -> None:
     \b
     mmtkit study subwords --config examples/subwords-small.toml -o runs
     """
-    _carry_out(Subwords.read(config).plan(out, device), **options)
+    _carry_out(studies.Subwords.read(config).plan(out, device), **options)
 
 
 def _carry_out(
-    study: Study, listing: bool, only: str | None, rerun_stale: bool, as_json: bool
+    study: "studies.Study", listing: bool, only: str | None, rerun_stale: bool, as_json: bool
 ) -> None:
     if listing and only:
         raise click.UsageError("Choose one of --list and --only.")
+    models.keep_freed_memory()
     if listing:
         statuses = study.status(rerun_stale=rerun_stale)
     else:
@@ -156,7 +148,9 @@ def demo(context: click.Context, output: str | None, seed: int, as_json: bool) -
     \b
     mmtkit demo -o demo
     """
-    keep_freed_memory()
+    from mmtkit.studies.demo import run_demo  # it imports torch, which --help can do without
+
+    models.keep_freed_memory()
     notices = logging.getLogger("mmtkit.models")
     context.call_on_close(lambda level=notices.level: notices.setLevel(level))  # type: ignore[misc]
     notices.setLevel(logging.ERROR)

@@ -15,11 +15,11 @@ from mmtkit.core.outputs import write_bytes
 from mmtkit.core.prefixes import corpus_files
 from mmtkit.models import LOG
 from mmtkit.studies.evaluation import Evaluation
+from mmtkit.studies.file_names import PAGE, RESULTS, TABLE_TEXT
 from mmtkit.studies.runner import stale_notice
 from mmtkit.studies.runs import Run
 from mmtkit.studies.steps import Status, Step
 
-PAGE, TABLE_TEXT, RESULTS = "report.html", "scores.txt", "results.json"
 INSPECTED_SYSTEMS = 2  # attention takes far more room on the page than text
 
 Done = Mapping[Step, Status]  # the steps that have a result, which may be stale

@@ -6,7 +6,8 @@ import pytest
 
 from mmtkit import Corpus, features, models, studies
 from mmtkit.core import InputError
-from tests.support import read, run
+from mmtkit.core.settings import read_toml
+from tests.support import ROOT, TINY, read, run, write
 from tests.tiny_chat import build_chat_model
 from tests.tiny_translators import build_translator
 
@@ -101,10 +102,40 @@ def test_a_grid_judges_models_as_they_are_tuned_guided_and_reranked(folder, monk
     assert {"translate/base/test", "train/lora/1"} <= to_do()
 
 
+def test_a_small_form_of_the_example_gives_a_papers_table(folder, monkeypatch, tmp_path):
+    monkeypatch.setattr(features, "make_matcher", lambda name, device="auto": PrefersLongTexts())
+    test, commute = Corpus.read(folder / "test", ["en", "de"]), tmp_path / "commute"
+    commute.mkdir()
+    texts = {"src.en": test["en"][:1] * 2, "correct.de": test["de"], "img.order": test.images}
+    for name, lines in (texts | {"incorrect.de": test["de"][::-1]}).items():
+        write(commute / name, lines)
+    config = read_toml(ROOT / "examples/table.toml")
+    config |= {"base": folder, "train": "train", "valid": "val", "image_dir": "images"}
+    config |= {"settings": {"max_steps": 2, "beam": 1}, "resamples": 200}
+    config["tests"]["test2016"] = "test"
+    config["tests"]["commute"] |= {"contrastive": commute, "image_dir": "images"}
+    config["systems"]["t5-tuned"]["init"] = "hf:base"
+    config["systems"]["from-scratch"]["settings"] = TINY
+    config["systems"]["flan-t5"]["outputs"] = {"test2016": "test.de", "commute": "test.de"}
+    statuses = studies.Grid.parse(config).plan(tmp_path / "out").run()
+    assert {status.state for status in statuses.values()} == {"done"}
+
+    _, _, header, _, *rows, _, _, note = read(tmp_path / "out/report/scores.tex")
+    columns = ["test2016 BLEU", "test2016 chrF2", "test2016 RIBES"]
+    columns += ["commute translated accuracy", "commute ranked accuracy"]
+    assert header == " & ".join(["System", *columns]) + r" \\"
+    assert [row.split()[0] for row in rows] == list(config["systems"])
+    assert rows[-1].startswith("flan-t5 & 100.00 & 100.00 & 1.0000 & 100.00 &")
+    assert "differs from the first row" in note
+    page = (tmp_path / "out/report/report.html").read_text()
+    assert all(text in page for text in [*columns, *config["systems"]])
+
+
 @pytest.mark.parametrize(
     ("system", "message"),
     [
-        ({"model": "base"}, "Write hf:NAME"),
+        ({"model": "base"}, "Name it as hf:"),
+        ({"model": "only"}, "is not trained here"),
         ({"model": "hf:./gone"}, "no folder"),
         ({"model": "hf:base", "tune": "lora"}, "tune has no effect"),
         ({"model": "hf:base", "settings": {"dropout": 0}}, "Unknown search setting"),

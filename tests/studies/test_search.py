@@ -33,6 +33,7 @@ beam = 1
 [ranges]
 model.dropout = {{ low = 0, high = 0.5 }}
 weight_decay = {{ low = 0, high = 1 }}
+learning_rate = {{ low = 1e-3, high = 0.1, log = true }}
 warmup_steps = {{ low = 1, high = 5 }}
 betas = [[0.9, 0.98], [0.8, 0.9]]
 """

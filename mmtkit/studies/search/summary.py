@@ -10,13 +10,12 @@ from mmtkit.core import MmtkitError, Score
 from mmtkit.core.manifests import write_json
 from mmtkit.core.outputs import write_bytes
 from mmtkit.core.plugins import import_extra
-from mmtkit.studies.results import RESULTS, TABLE_TEXT, marked
+from mmtkit.studies.file_names import BEST, RESULTS, TABLE_TEXT
+from mmtkit.studies.results import marked
 from mmtkit.studies.runner import Study, stale_notice
 from mmtkit.studies.search.trials import Trial
 from mmtkit.studies.steps import Step
 from mmtkit.studies.training import Training
-
-BEST = "best.toml"
 
 
 def write_summary(
