@@ -22,6 +22,7 @@ from .recipe import SavedSettings, resolve_recipe
 from .saving import load, load_captioner, load_pretrained, open_model
 from .tokenizer import SpecialIds, Tokenizer
 from .training.distributed import torchrun_team
+from .xlm.importing import import_xlm
 
 __all__ = [
     "CHECKPOINT",
@@ -49,6 +50,7 @@ __all__ = [
     "ensemble",
     "find_architecture",
     "find_device",
+    "import_xlm",
     "keep_freed_memory",
     "load",
     "load_captioner",

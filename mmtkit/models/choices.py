@@ -20,6 +20,7 @@ OBJECTIVE_NAMES = ("tlm", "vtlm")
 TUNING_NAMES = ("lora", "adapters", "full")
 VISUAL_TASK_NAMES = ("vgamt", "zerommt")
 
+BoxOrder = Literal["xyxy", "yxyx"]
 CrossAttention = Literal["random", "copy"]
 
 DEFAULT_BATCH_SIZE = 128

@@ -1,6 +1,7 @@
-"""Lower-casing, and the Moses normaliser and tokeniser through sacremoses."""
+"""Lower-casing, removing accents, and the Moses normaliser and tokeniser through sacremoses."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from mmtkit.core.errors import InputError
@@ -43,6 +44,17 @@ class Lower:
 
     def segment(self, text: str) -> list[str]:
         return words(text.lower())
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return " ".join(tokens)
+
+
+class Unaccent:
+    """Remove accents, as XLM's scripts do: ü becomes u. `join` cannot bring them back."""
+
+    def segment(self, text: str) -> list[str]:
+        decomposed = unicodedata.normalize("NFD", text)
+        return words("".join(c for c in decomposed if unicodedata.category(c) != "Mn"))
 
     def join(self, tokens: Sequence[str]) -> str:
         return " ".join(tokens)

@@ -12,13 +12,14 @@ from mmtkit.core.protocols import Segmenter
 from mmtkit.tokenize.bpe import Bpe
 from mmtkit.tokenize.japanese import KyTea, MeCab
 from mmtkit.tokenize.joiners import Joiners
-from mmtkit.tokenize.moses import GENERIC, Lower, Moses, Normalize, moses_languages
+from mmtkit.tokenize.moses import GENERIC, Lower, Moses, Normalize, Unaccent, moses_languages
 from mmtkit.tokenize.sentence_piece import SentencePiece
 
 _STEPS: dict[str, tuple[str, Callable[..., Segmenter]]] = {
     "joiners": ("joiners", Joiners),
     "joiners-mecab": ("joiners-mecab", lambda: Joiners(mecab=True)),
     "lower": ("lower", Lower),
+    "unaccent": ("unaccent", Unaccent),
     "normalize": ("normalize:LANG", Normalize),
     "moses": ("moses:LANG", Moses),
     "moses-escaped": ("moses-escaped:LANG", lambda lang: Moses(lang, escape=True)),
@@ -69,6 +70,8 @@ def step_name(step: Any) -> str:
         return "joiners-mecab" if step.mecab else "joiners"
     if kind is Lower:
         return "lower"
+    if kind is Unaccent:
+        return "unaccent"
     if kind is Normalize:
         return f"normalize:{step.lang}"
     if kind is Moses:
@@ -79,7 +82,8 @@ def step_name(step: Any) -> str:
 def save_step(step: Any, folder: Path, position: int) -> dict[str, str]:
     """Write the step's file, if it has one, and return the entry that `load_step` reads."""
     kind = type(step)
-    if kind in (Joiners, Lower, Normalize, Moses) or (kind is MeCab and step.dictionary is None):
+    has_no_file = kind in (Joiners, Lower, Unaccent, Normalize, Moses)
+    if has_no_file or (kind is MeCab and step.dictionary is None):
         return {"step": step_name(step)}
     if name := STEPS_WITH_A_FILE.get(kind):
         entry = {"step": name, "file": f"{position}.{name}"}

@@ -3,7 +3,7 @@
 import click
 
 from mmtkit.core.commands import Group
-from mmtkit.models.cli import inference, training
+from mmtkit.models.cli import importing, inference, training
 
 
 @click.group(cls=Group)
@@ -17,5 +17,6 @@ for command in (
     inference.translate,
     inference.score,
     inference.caption,
+    importing.import_,
 ):
     main.add_command(command)

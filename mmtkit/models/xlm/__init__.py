@@ -1,0 +1,1 @@
+"""The checkpoints that the authors of VTLM released, which have the layout of XLM."""
