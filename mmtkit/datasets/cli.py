@@ -156,8 +156,8 @@ def _write_captions(
     "--columns",
     required=True,
     metavar="NAME,...",
-    help="What each column holds: a language, image, x, y, width, height, or - to pass it over. "
-    "NAME=TITLE takes a column by its title or number.",
+    help="What each column holds: a language, image, a box's x, y, width, height (or x2, y2), "
+    "or - to pass it over. NAME=TITLE takes a column by its title or number.",
 )
 @click.option("--separator", metavar="CHAR", help="Default: tab, comma, semicolon or |, as found.")
 @click.option(

@@ -199,6 +199,11 @@ def test_parquet_names_its_extra(tmp_path, monkeypatch):
         ("t.tsv", as_tsv(ROWS), "image,en,en", "Two columns are named en"),
         ("t.tsv", as_tsv(ROWS), "image,x,en", "A box needs"),
         ("t.tsv", "1\t0.1\t0.2\t0.5\t0.5\ta dog\n", BOXES, "t.tsv:1: .* in pixels"),
+        ("t.tsv", "1\t1\t1\t5\t5\ta\n1\tnan\t2\t3\t4\tb\n", BOXES, "t.tsv:2: .* in pixels"),
+        ("t.csv", "id,x1,y1,x2,y2,en\n1,3,1,5,4,a dog\n", BOXES, "write x2 and y2"),
+        ("t.tsv", as_tsv(ROWS), "image,x,y,x2,height,en", "A box needs"),
+        ("t.tsv", as_tsv(ROWS), "en=2,de=2", "en and de are both column 2"),
+        ("t.csv", ",file,en,de\n0,1.jpg,a dog,ein Hund\n", TITLES, "4 columns.* file, en, de"),
         ("t.jsonl", '{"en": "a"}\n{"en": "b",}\n', "en", "t.jsonl:2: not valid JSON"),
         ("t.jsonl", '{"en": "\\ud83d"}\n', "en", "t.jsonl:1: not valid JSON"),
         ("t.json", '[{"en": "a"}, {"en": "b"}]', "en", "jq -c"),
@@ -209,6 +214,18 @@ def test_parquet_names_its_extra(tmp_path, monkeypatch):
 def test_what_cannot_be_read_is_refused_by_its_cause(tmp_path, name, text, columns, message):
     with pytest.raises(InputError, match=message):
         records(tmp_path, text, columns, name)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("id,xmin,ymin,xmax,ymax,en\n7,30,0,50,40,a dog\n", "image,x,y,x2,y2,en"),
+        ("y2,x2,en,y,x,image\n40,50,a dog,0,30,7\n", "image,x,y,x2,y2,en"),
+        ("7,3e1,1.5e-05,20.2,40,a dog\n", BOXES),
+    ],
+)
+def test_a_box_by_its_corners_or_in_any_notation(tmp_path, text, columns):
+    assert records(tmp_path, text, columns) == [{"en": "a dog", "images": "7#xywh=30,0,20,40"}]
 
 
 def test_few_damaged_boxes_are_dropped_and_many_refused(tmp_path):

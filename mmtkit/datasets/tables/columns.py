@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from mmtkit.core.errors import InputError, unknown_name
-from mmtkit.core.images import Box
 from mmtkit.core.languages import base_language, registered_subtags, same_language
 from mmtkit.core.prefixes import is_language_ending
 from mmtkit.core.sequences import as_strings
@@ -13,9 +12,13 @@ from mmtkit.datasets.tables.cells import Table
 
 logger = logging.getLogger(__name__)
 
-IMAGE, BOX, PASSED_OVER = "image", Box._fields, "-"
+IMAGE, PASSED_OVER = "image", "-"
+# A box is given by its top left corner, and either its size or its opposite corner.
+BY_SIZE, BY_CORNERS = ("x", "y", "width", "height"), ("x", "y", "x2", "y2")
+BOX = tuple(dict.fromkeys(BY_SIZE + BY_CORNERS))
 
 _TITLES_SHOWN = 30
+_CORNER_TITLE = re.compile(r"(?:^|[\W_])(?:[xy]_?(?:[12]|max)|max_?[xy]|right|bottom)$", re.I)
 
 
 class Columns:
@@ -32,6 +35,7 @@ class Columns:
         self.in_order = [name for name, *_ in pairs]
         self.names = [name for name in self.in_order if name != PASSED_OVER]
         self.languages = [name for name in self.names if name not in (IMAGE, *BOX)]
+        self.box = tuple(name for name in BOX if name in self.names)
         self._titles = {name: title[0] for name, *title in pairs if title and name != PASSED_OVER}
         self._check()
 
@@ -46,8 +50,11 @@ class Columns:
             raise InputError("Name at least one column: a language, or image.")
         if twice := [name for name in self.names if self.names.count(name) > 1]:
             raise InputError(f"Two columns are named {twice[0]}. Write - for one to pass over.")
-        if set(BOX) & set(self.names) and not {IMAGE, *BOX} <= set(self.names):
-            raise InputError("A box needs all of the columns image, x, y, width and height.")
+        if self.box and not (IMAGE in self.names and self.box in (BY_SIZE, BY_CORNERS)):
+            raise InputError(
+                "A box needs all of the columns image, x, y, width and height, "
+                "or x2 and y2 in place of the last two."
+            )
 
     @property
     def need_titles(self) -> bool:
@@ -75,7 +82,24 @@ class Columns:
         return {name: place for place, name in enumerate(self.in_order) if name != PASSED_OVER}
 
     def places(self, table: Table) -> dict[str, int]:
-        """Each name's column, counted from 0: by title where all have one, and else in order."""
+        """Each name's column, counted from 0."""
+        places = self._find_places(table)
+        for name, place in places.items():
+            if (other := next(n for n in places if places[n] == place)) != name:
+                raise InputError(
+                    f"{table.name}: {other} and {name} are both column {place + 1}. "
+                    f"{_described(table)} Give each its own."
+                )
+            title = table.titles[place] if table.titles and place < len(table.titles) else ""
+            if name in ("width", "height") and _CORNER_TITLE.search(title):
+                raise InputError(
+                    f"{table.name}: {title!r} is the title of a box's corner, and not of its "
+                    f"{name}. In --columns, write x2 and y2 in place of width and height."
+                )
+        return places
+
+    def _find_places(self, table: Table) -> dict[str, int]:
+        """By title where all have one, and else in order."""
         titles = table.titles or []
         found = self.among(titles)
         for name in found:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from mmtkit.core.errors import InputError
 from mmtkit.core.text import words
 from mmtkit.datasets.tables.cells import Row, Table
-from mmtkit.datasets.tables.columns import BOX, IMAGE, Columns, english_names
+from mmtkit.datasets.tables.columns import IMAGE, Columns, english_names
 
 logger = logging.getLogger(__name__)
 
@@ -47,8 +47,8 @@ def _is_header(name: str, first: Row, below: Sequence[Row], columns: Columns) ->
     places = {k: n for k, n in columns.given_places().items() if 0 <= n < len(first.cells)}
     cells = {column: first.cells[place] for column, place in places.items()}
     others = {k: [r.cells[n] for r in below if n < len(r.cells)] for k, n in places.items()}
-    if any(cells.get(side) for side in BOX):
-        return not any(re.match(r"-?\d", cells.get(side, "")) for side in BOX)
+    if any(sides := [cells.get(side, "") for side in columns.box]):
+        return not any(re.match(r"-?\.?\d", side) for side in sides)
     known = {*_TITLE_WORDS.split(), *map(str.lower, columns.languages)}
     known |= english_names(columns.languages)
     titles = [_is_title(cell, known) for cell in cells.values()]
@@ -79,7 +79,7 @@ def _names_columns(first: Row, below: Sequence[Row], columns: Columns) -> bool:
     found = columns.among(["" if cell.isdecimal() else cell for cell in first.cells])
     # Columns of data may state each row's languages.
     repeated = any(row.cells != first.cells and columns.among(row.cells) == found for row in below)
-    return len(found) == len(columns.names) and not repeated
+    return len(found) >= min(2, len(columns.names)) and not repeated
 
 
 def _unclear(name: str, first: Row) -> InputError:

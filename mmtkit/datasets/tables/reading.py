@@ -15,7 +15,7 @@ from mmtkit.core.outputs import StrPath
 from mmtkit.core.text import is_blank, words
 from mmtkit.datasets.dropped import Dropped
 from mmtkit.datasets.tables.cells import Row, Table
-from mmtkit.datasets.tables.columns import BOX, IMAGE, Columns
+from mmtkit.datasets.tables.columns import BY_CORNERS, IMAGE, Columns
 from mmtkit.datasets.tables.delimited import split_lines
 from mmtkit.datasets.tables.headers import take_header
 from mmtkit.datasets.tables.records import read_json_lines, read_parquet
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 # Hindi Visual Genome has four such rows in 28,930. Many more mean that the columns are misnamed.
 MAX_BROKEN_BOXES = 0.01
 
-_PIXELS = re.compile(r"-?\d{1,8}(?:\.\d*)?")
+_MAX_PIXELS = 10**8
 
 
 def read_table(
@@ -41,17 +41,18 @@ def read_table(
 
     `columns` says what each holds: a language, `image`, `x`, `y`, `width`, `height`, or `-` to pass
     it over. A mapping takes columns by their titles, or their numbers from 1. With a box, a row's
-    image is that part of its picture. A text table's `separator`, `header` and `quotes` are found
-    from the file, unless they are given. `skip_damaged` drops rows that would be refused.
+    image is that part of its picture; `x2` and `y2` give its far corner in place of its size.
+    A text table's `separator`, `header` and `quotes` are found from the file, unless they are
+    given. `skip_damaged` drops rows that would be refused.
     """
     as_path("path", path)
     wanted = Columns(columns)
     table = _open(path, wanted, separator, header, quotes)
     places = wanted.places(table)
-    rows = _whole_rows(table, places, skip_damaged)
+    rows = _whole_rows(table, places, wanted.box, skip_damaged)
     if not rows:
         raise InputError(f"{table.name} has no row of data.")
-    for name in [name for name in wanted.names if name not in BOX]:
+    for name in [name for name in wanted.names if name not in wanted.box]:
         blank = [number for number, cells in rows.items() if is_blank(cells[name])]
         if blank:
             logger.warning(f"{table.name}: {len(blank):,} with no {name}, first line {blank[0]}.")
@@ -96,7 +97,7 @@ def _without_empty_end(table: Table, columns: Columns) -> Table:
 
 
 def _whole_rows(
-    table: Table, places: Mapping[str, int], skip_damaged: bool
+    table: Table, places: Mapping[str, int], box_names: Sequence[str], skip_damaged: bool
 ) -> dict[int, dict[str, str]]:
     """Each row's cells by name, under its line's number. The image has its box in its name."""
     rows, dropped = {}, Dropped()
@@ -110,8 +111,8 @@ def _whole_rows(
         cells = {name: _one_line(row.cells[place]) for name, place in places.items()}
         if re.fullmatch(r"\d+\.0", cells.get(IMAGE, "")):  # an id, as pandas writes it beside a gap
             cells[IMAGE] = cells[IMAGE].removesuffix(".0")
-        if any(sides := [cells.get(side, "") for side in BOX]):
-            if not (box := _box(sides)) or not cells[IMAGE]:
+        if any(sides := [cells[name] for name in box_names]):
+            if not (box := _box(sides, box_names == BY_CORNERS)) or not cells[IMAGE]:
                 shown = [cell[:40] for cell in [cells[IMAGE], *sides]]
                 broken.append(f"{table.name}:{row.number}: {shown} is not an image and its box")
                 dropped.add("whose box is damaged", f"line {row.number}, {shown}")
@@ -120,7 +121,7 @@ def _whole_rows(
         rows[row.number] = cells
     if len(broken) > MAX_BROKEN_BOXES * len(table.rows) and not skip_damaged:
         raise InputError(
-            f"{broken[0]}: x, y, width and height in pixels. Rows like it: {len(broken):,} of "
+            f"{broken[0]}: {', '.join(box_names)} in pixels. Rows like it: {len(broken):,} of "
             f"{len(table.rows):,}. Check --columns, correct them, or give --skip-damaged."
         )
     dropped.report(table.name)
@@ -140,12 +141,15 @@ def _wrong_width(table: Table, row: Row) -> InputError:
     )
 
 
-def _box(sides: Sequence[str]) -> Box | None:
+def _box(sides: Sequence[str], by_corners: bool) -> Box | None:
     """Its edges are rounded to whole pixels. A side below one pixel is a share, or nothing."""
-    if not all(map(_PIXELS.fullmatch, sides)):
+    try:
+        x, y, width, height = numbers = list(map(float, sides))
+    except ValueError:
         return None
-    x, y, width, height = map(float, sides)
-    if min(width, height) < 1:
+    if by_corners:
+        width, height = width - x, height - y
+    if min(width, height) < 1 or not all(abs(number) < _MAX_PIXELS for number in numbers):
         return None
     left, top = round(x), round(y)
     return Box(left, top, max(round(x + width) - left, 1), max(round(y + height) - top, 1))
