@@ -79,8 +79,8 @@ class ImageUse(Awareness):
     def _note(self) -> str:
         return (
             f"Awareness, the mean change in {self.measure}, is {self.awareness:.3f} "
-            f"(p = {self.p_value:.2g}). {self.right_images.name} is {self.right_images.score:.2f} "
-            f"with the right images, and {self.wrong_images.score:.2f} with wrong ones."
+            f"(p = {self.p_value:.2g}). {self.right_images.name} is {self.right_images.score:.4g} "
+            f"with the right images, and {self.wrong_images.score:.4g} with wrong ones."
         )
 
 

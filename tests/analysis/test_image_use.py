@@ -1,5 +1,5 @@
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -220,6 +220,9 @@ def test_scores_with_different_signatures_get_their_own_columns():
     assert (first[4], second[1], second[4]) == ("", "", "100.00")
     with pytest.raises(InputError, match="scored alike"):
         image_use_table({"mixed": [cased, lower]})
+    ribes = analysis.image_use(Copies(), corpus, metric=analysis.Ribes("de", lowercase=True))
+    (row,) = image_use_table({"shut": [replace(ribes, mean_gate=0.00002)]}).rows
+    assert (row[1], row[-1]) == ("1.0000", "2.00e-05")
 
 
 def test_commute_is_read_as_it_is_published(data):

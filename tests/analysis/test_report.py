@@ -1,9 +1,13 @@
+import json
+import re
+
 import pytest
 from PIL import Image
 
 from mmtkit import Corpus, analysis, features, models
+from mmtkit.analysis.reporting.plots import score_plot
 from mmtkit.core import Provenance
-from tests.support import invoke, refusal, run, write
+from tests.support import invoke, refusal, run, train_tiny, write
 
 HOSTILE = "</script><script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
 NAME = "<b>$seeing$"
@@ -112,6 +116,40 @@ def test_one_picture_costs_only_the_image_use_test(scenes, scene_model, tmp_path
     result = invoke(*command, "-o", tmp_path / "page.html")
     assert result.exit_code == 0
     assert "no image-use test for a. Shuffling needs at least two" in result.stderr
+
+
+def test_each_systems_attention_is_placed_as_its_own_extractor_framed_it(scenes, tmp_path):
+    corpus = scenes.val.subset(range(2))
+    corpus.write(two := tmp_path / "two")
+    for name in corpus.images:
+        Image.open(scenes.folder / "images" / name).resize((200, 100)).save(tmp_path / name)
+    command = ["analysis", "report", "--ref", f"{two}.en", "--lang", "en", "--source", f"{two}.ja"]
+    command += ["--images", f"{two}.images", "--image-dir", tmp_path, "--shuffles", 0]
+    for fit in ("pad", "squeeze"):
+        store = features.extract(tmp_path, "pixels", fit=fit, out=tmp_path / f"store-{fit}")
+        train = scenes.val.subset([0]), scenes.val.subset([1])
+        train_tiny("selective", *train, store, tmp_path / fit, {"max_steps": 1, "beam": 1})
+        command += [f"--system={fit}={two}.en", f"--model={fit}={tmp_path / fit}"]
+    run(*command, "--resamples", 100, "-o", tmp_path / "page.html")
+    frames = re.findall(r'"frame":(\[.*?\])', (tmp_path / "page.html").read_text("utf-8"))
+    assert list(map(json.loads, frames)) == [[0, -0.5, 1, 1.5], [0, 0, 1, 1]] * 2
+
+
+def test_a_figure_that_no_log_has_gets_no_panel():
+    log = [{"event": "train", "step": 1, "loss": 3}, {"event": "valid", "step": 1, "bleu": 9}]
+    page = analysis.Report({}, logs={"a": [log]}).html()
+    assert re.findall(r'alt="(.*) over the steps"', page) == ["Training loss", "Validation BLEU"]
+
+
+def test_a_plot_breaks_a_long_path_between_its_parts():
+    folder, measured = (
+        "runs/2027-01-experiment/gated-fusion/",
+        analysis.Measurement.of_scores([1, 2]),
+    )
+    comparison = analysis.compare({f"{folder}output.de": measured}, resamples=100)
+    plot = score_plot({"chrF": comparison}, {f"{folder}output.de": "red"})
+    (svg,) = plot.svg_panels().values()
+    assert f">{folder}<" in svg.decode()
 
 
 def test_tables_and_plots_are_exported_and_nothing_is_overwritten(made):

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -36,9 +38,11 @@ from mmtkit.core.commands import (
 )
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError, unknown_name
+from mmtkit.core.images import Provenance
 from mmtkit.core.lines import read_lines
 from mmtkit.core.model_names import is_hub_name
 from mmtkit.core.outputs import write_bytes
+from mmtkit.core.protocols import Inspection, Metric
 
 if TYPE_CHECKING:
     from mmtkit.models import Model
@@ -157,29 +161,21 @@ def report(
         labels[0] = f"Mean sentence {labels[0]}"  # which is not the corpus score of that name
     scores = {name: found[0].sentences for name, found in measured[0].items()}
 
-    inspections, provenance, pictures, study = {}, None, None, None
-    image_use: dict[str, list[analysis.ImageUse]] = {}
+    probes, pictures, study = _Probes(), None, None
     if stores:
-        provenance = features.open_store(*stores).info.provenance
+        features.open_store(*stores)  # a wrong one is named, also where no model reads it
     if inspects and runs.sources and images:
         for name, model in _open_models(folders, stores, image_dir, user_modules, scoring.device):
-            if name not in inspections:
-                inspections[name] = model.inspect(runs.sources, lines[images])
-            if model.images and not stores:
-                provenance = model.images.provenance
+            probes.inspect(name, model, runs.sources, lines[images])
             if model.uses_images and shuffles:
                 texts = {model.src: runs.sources, model.tgt: runs.references[0]}
-                corpus, bleu = Corpus.from_columns(texts, lines[images]), scoring.metric("bleu")
-                try:
-                    use = analysis.image_use(
-                        model, corpus, metric=bleu, shuffles=shuffles, seed=seed
-                    )
-                except InputError as error:  # such as one picture in all: the rest still holds
-                    logger.warning(f"The report has no image-use test for {name}. {error}")
-                else:
-                    image_use.setdefault(name, []).append(use)
+                corpus = Corpus.from_columns(texts, lines[images])
+                probes.test(name, model, corpus, scoring.metric("bleu"), shuffles, seed)
+    system_pictures = {}
     if image_dir and images:
-        pictures = features.Thumbnails(image_dir, lines[images], provenance, images)
+        thumbnails = partial(features.Thumbnails, image_dir, lines[images], list_name=images)
+        pictures = thumbnails()
+        system_pictures = {name: thumbnails(found) for name, found in probes.provenances.items()}
     if a and b:
         first, second, *_ = scores.values()
         study = analysis.subword_study(
@@ -192,18 +188,19 @@ def report(
         scores=scores,
         sources=runs.sources,
         segmentations={"a": lines[a], "b": lines[b]} if a and b else {},
-        inspections=inspections,
+        inspections=probes.inspections,
         pictures=pictures,
+        system_pictures=system_pictures,
         more_references=runs.references[1:],
         images=lines[images] if images else None,
-        image_use={name: found[0] for name, found in image_use.items()},
+        image_use={name: found[0] for name, found in probes.image_use.items()},
     )
     result = analysis.Report(
         dict(zip(labels, comparisons, strict=True)),
         title=title,
         src=src,
         tgt=scoring.lang,
-        image_use=image_use,
+        image_use=probes.image_use,
         logs={name: list(map(_read_log, paths)) for name, paths in folders.items()},
         subwords=study,
         examples=[examples],
@@ -213,6 +210,33 @@ def report(
     if export:
         result.export(export, force=force)
     write_bytes(out, page.encode())
+
+
+@dataclass
+class _Probes:
+    """How the systems' models use the pictures. All but `image_use` are of the first run."""
+
+    inspections: dict[str, list[Inspection]] = field(default_factory=dict)
+    provenances: dict[str, Provenance] = field(default_factory=dict)
+    image_use: dict[str, list[analysis.ImageUse]] = field(default_factory=dict)
+
+    def inspect(
+        self, name: str, model: "Model", sources: Sequence[str], images: Sequence[str]
+    ) -> None:
+        if name not in self.inspections:
+            self.inspections[name] = model.inspect(sources, images)
+            if model.images:
+                self.provenances[name] = model.images.provenance
+
+    def test(
+        self, name: str, model: "Model", corpus: Corpus, metric: Metric, shuffles: int, seed: int
+    ) -> None:
+        try:
+            use = analysis.image_use(model, corpus, metric=metric, shuffles=shuffles, seed=seed)
+        except InputError as error:  # such as one picture in all: the rest still holds
+            logger.warning(f"The report has no image-use test for {name}. {error}")
+        else:
+            self.image_use.setdefault(name, []).append(use)
 
 
 def _open_models(

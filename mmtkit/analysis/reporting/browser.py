@@ -13,7 +13,6 @@ from PIL import Image
 
 from mmtkit.analysis.reporting.examples import Examples
 from mmtkit.core.images import Thumbnail
-from mmtkit.core.protocols import Inspection
 
 ATTENTION_LEVELS = 99  # whole numbers keep the page small
 GATE_PERCENTILES = (2, 98)  # the ends of a system's scale, which a few odd tokens must not set
@@ -142,7 +141,7 @@ class _Encoder:
             ],
             "probes": [self._probe(test, name, row) for name in test.changes(row)],
             "inspections": [
-                self._inspection(name, found[row])
+                self._inspection(examples, name, row)
                 for name, found in examples.inspections.items()
                 if found[row].tokens
                 and (found[row].gate is not None or found[row].attention is not None)
@@ -167,7 +166,8 @@ class _Encoder:
             "change": round(use.change, 4),
         }
 
-    def _inspection(self, name: str, found: Inspection) -> dict[str, Any]:
+    def _inspection(self, examples: Examples, name: str, row: int) -> dict[str, Any]:
+        found = examples.inspections[name][row]
         entry: dict[str, Any] = {"system": name, "tokens": found.tokens}
         if found.gate is not None:
             entry["gate"] = list(map(_significant, found.gate))
@@ -177,6 +177,9 @@ class _Encoder:
             entry["attention"] = np.rint(shares * ATTENTION_LEVELS).astype(int).tolist()
             corners = tuple(map(tuple, found.boxes.astype(float).round(3).tolist()))
             entry["boxes"] = self.boxes.setdefault(corners, len(self.boxes))
+            pictures = examples.system_pictures.get(name) or examples.pictures
+            if pictures and (picture := pictures(row)):
+                entry["frame"] = picture.window
             self.attending[name] = None
         return entry
 
@@ -195,4 +198,4 @@ def _picture(picture: Thumbnail) -> dict[str, Any]:
     """With its size, so that the page has its layout before any picture is decoded."""
     width, height = Image.open(io.BytesIO(picture.jpeg)).size
     uri = data_uri(picture.jpeg, "image/jpeg")
-    return {"uri": uri, "width": width, "height": height, "window": picture.window}
+    return {"uri": uri, "width": width, "height": height}

@@ -12,6 +12,8 @@ from mmtkit.core.protocols import Inspection
 from mmtkit.core.score_arguments import as_column, as_numbers, as_text
 from mmtkit.core.sequences import as_list, as_strings, check_lists
 
+Pictures = Callable[[int], Thumbnail | None]  # by row
+
 _COLUMNS: dict[str, Callable[[str, Any], list]] = {
     "outputs": as_text,
     "scores": as_numbers,
@@ -30,11 +32,13 @@ class Examples:
     sources: Sequence[str] | None = None
     segmentations: Mapping[str, Sequence[str]] = field(default_factory=dict)
     inspections: Mapping[str, Sequence[Inspection]] = field(default_factory=dict)
-    pictures: Callable[[int], Thumbnail | None] | None = None  # by row
+    pictures: Pictures | None = None
     name: str = ""
     more_references: Sequence[Sequence[str]] = ()  # further sets
     images: Sequence[str] | None = None  # the pictures' names
     image_use: Mapping[str, ImageUse] = field(default_factory=dict)  # by system, on this test set
+    # By system: `pictures` as its own extractor framed them, which places its attention.
+    system_pictures: Mapping[str, Pictures | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "references", as_text("references", self.references))
@@ -61,5 +65,7 @@ class Examples:
             check_type(f"image_use[{name!r}]", use, ImageUse, "what image_use gives")
             if any(sentence.line > len(self.references) for sentence in use.sentences):
                 raise InputError(f"image_use[{name!r}] is of a longer test set than references.")
-        if strays := {*self.inspections, *self.image_use} - self.outputs.keys():
+        check_type("system_pictures", self.system_pictures, Mapping, "a dictionary by system")
+        systems = {*self.inspections, *self.image_use, *self.system_pictures}
+        if strays := systems - self.outputs.keys():
             raise unknown_name("system", min(strays), self.outputs)

@@ -1,6 +1,6 @@
 """The table of each kind of finding."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -19,8 +19,12 @@ SizeCurves = Mapping[str, Mapping[str, Mapping[int, SystemResult]]]  # by label,
 
 def decimals(comparison: Comparison) -> int:
     """Scores out of 100 get two, and scores out of 1 get four."""
-    small = all(abs(system.score) < 2 for system in comparison.systems)
-    return 4 if small and comparison.metric not in ("BLEU", "chrF2", "TER") else 2
+    return _decimals(comparison.metric, [system.score for system in comparison.systems])
+
+
+def _decimals(metric: str, scores: Iterable[float]) -> int:
+    small = all(abs(score) < 2 for score in scores)
+    return 4 if small and metric not in ("BLEU", "chrF2", "TER") else 2
 
 
 def number(value: float | None, form: str) -> Number:
@@ -135,18 +139,19 @@ def image_use_table(results: Mapping[str, Sequence[ImageUse]]) -> Table:
             [[r.right_images.score, r.wrong_images.score, r.awareness] for r in runs], 0
         )
         row = [name]
-        for kind in kinds:
+        for kind, sample in kinds.items():
             figures = means if kind == _scoring(runs[0]) else [None] * 3
-            row += map(number, figures, [".2f", ".2f", ".3f"])
+            form = f".{_decimals(sample.right_images.name, [sample.right_images.score])}f"
+            row += map(number, figures, [form, form, ".3f"])
         row.append(number(max(run.p_value for run in runs), ".2g"))
-        row.append(number(float(np.mean(gates)) if gates else None, ".3f"))
+        row.append(number(float(np.mean(gates)) if gates else None, "#.3g"))
         rows.append(row)
     header, notes = ["System"], []
     for run in kinds.values():
         header += [f"{run.right_images.name}, right image", "wrong image", "Awareness"]
         notes.append(
             f"{run.right_images.name}: {run.right_images.signature}. Awareness is a sentence's "
-            f"{run.measure} with its own image, less that with {run.shuffles} shuffled ones."
+            f"{run.measure} with its own image, less that with {_wrong_ones(run)}."
         )
         if not run.right_images.higher_is_better:
             notes.append(f"Lower {run.right_images.name} is better.")
@@ -154,6 +159,10 @@ def image_use_table(results: Mapping[str, Sequence[ImageUse]]) -> Table:
     if any(len(runs) > 1 for runs in results.values()):
         notes.append("Means over runs, and the largest p.")
     return Table([*header, "p", "Mean gate"], rows, " ".join(notes))
+
+
+def _wrong_ones(run: ImageUse) -> str:
+    return f"{run.shuffles} wrong ones, on average" if run.shuffles > 1 else "a wrong one"
 
 
 def _scoring(run: ImageUse) -> tuple[str, str, str]:
@@ -174,7 +183,7 @@ def sentence_use_table(result: ImageUse) -> Table:
     header += ["Wrong image", "With the wrong image", "Change"]
     note = (
         f"Change is what the sentence's {result.measure} gains with its own image, "
-        f"over the mean with {result.shuffles} wrong ones."
+        f"over that with {_wrong_ones(result)}."
     )
     return Table(header, rows, note)
 

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from rich.cells import chop_cells
+from rich.cells import cell_len, chop_cells
 
 from mmtkit.analysis.reporting.findings import SizeCurves
 from mmtkit.analysis.reporting.logs import Log
@@ -102,8 +103,14 @@ def _render(figure: Figure, format: str) -> bytes:
 
 
 def _wrapped(text: str) -> str:
-    """A long name is broken and not cut, since paths may differ anywhere."""
-    return "\n".join(chop_cells(text, LINE_LENGTH))
+    """A long name is broken and not cut, since paths may differ anywhere. Its parts stay whole."""
+    lines = [""]
+    for part in re.split(r"(?<=[/ ])", text):
+        for piece in chop_cells(part, LINE_LENGTH):
+            if cell_len(lines[-1] + piece) > LINE_LENGTH:
+                lines.append("")
+            lines[-1] += piece
+    return "\n".join(map(str.rstrip, lines))
 
 
 def _most_lines(texts: Sequence[str]) -> int:
@@ -155,7 +162,7 @@ def size_plot(curves: SizeCurves, colors: Mapping[str, str]) -> Plot:
 
 
 def learning_curves(logs: Mapping[str, Sequence[Log]], colors: Mapping[str, str]) -> Plot:
-    """A line for each run, in its system's colour."""
+    """A line for each run, in its system's colour. A figure that no log has gets no panel."""
 
     def draw(event: str, key: str, axes: Axes) -> None:
         marker = "." if event == "valid" else ""
@@ -167,7 +174,10 @@ def learning_curves(logs: Mapping[str, Sequence[Log]], colors: Mapping[str, str]
         axes.set(xlabel="Step", title=_CURVES[event, key])
         axes.locator_params("x", nbins=5)
 
-    panels = {f"{title} over the steps": partial(draw, *kind) for kind, title in _CURVES.items()}
+    entries = (entry for runs in logs.values() for log in runs for entry in log)
+    logged = {(entry["event"], key) for entry in entries for key in entry}
+    kinds = [kind for kind in _CURVES if kind in logged] or list(_CURVES)
+    panels = {f"{_CURVES[kind]} over the steps": partial(draw, *kind) for kind in kinds}
     return Plot(panels, 2.6, {name: colors[name] for name in logs})
 
 

@@ -3,7 +3,7 @@ const CANVAS_SIDE = 256;
 const DIMMING = 0.65;
 const gateScales = new Map(data.gateScales.map(([system, low, high]) => [system, { low, high }]));
 
-// A box of the extractor's window, as shares of the whole picture.
+// A box of the extractor's frame, as shares of the whole picture.
 function placed([x1, y1, x2, y2], [left, top, right, bottom]) {
   const x = (share) => Math.min(1, Math.max(0, left + share * (right - left)));
   const y = (share) => Math.min(1, Math.max(0, top + share * (bottom - top)));
@@ -30,11 +30,11 @@ function drawRegions(canvas, regions) {
   for (const { box, weight } of regions) dim(box, 1 - weight / regions.at(-1).weight);
 }
 
-// A choice is a token, or all of a system's: its `caption`, and perhaps `weights` over `boxes`.
+// A choice is a token, or all of a system's: its `caption`, and perhaps `weights` over the `boxes`
+// in its extractor's `frame`.
 class PictureView {
   constructor(picture, name) {
     const { uri, width, height } = picture;
-    this.window = picture.window;
     this.canvas = element("canvas", { width: CANVAS_SIDE, height: CANVAS_SIDE, hidden: true });
     this.peak = element("span", { className: "peak", hidden: true });
     this.caption = element("span", { className: "map" });
@@ -49,12 +49,12 @@ class PictureView {
       element("figcaption", {}, element("span", { className: "name" }, name), this.caption));
   }
 
-  show({ caption, weights, boxes }) {
+  show({ caption, weights, boxes, frame }) {
     this.caption.textContent = caption;
     this.canvas.hidden = this.peak.hidden = !weights;
     if (!weights) return;
     const regions = boxes
-      .map((box, region) => ({ box: placed(box, this.window), weight: weights[region] }))
+      .map((box, region) => ({ box: placed(box, frame), weight: weights[region] }))
       .sort((a, b) => a.weight - b.weight);
     drawRegions(this.canvas, regions);
     const [left, top, right, bottom] = regions.at(-1).box;
@@ -73,10 +73,11 @@ class TokenGroup {
   }
 
   // One system's chips, and the cell that reads out a token's gate.
-  row({ system, tokens, gate, attention, boxes }, startsChosen) {
+  row({ system, tokens, gate, attention, boxes, frame }, startsChosen) {
     const readout = element("span", { className: "gate" });
-    const drawn = Boolean(attention && this.pictureView);
-    const map = (what, weights) => ({ caption: `${shortNames.get(system)}: ${what}`, weights, boxes: data.boxes[boxes] });
+    const drawn = Boolean(attention && frame && this.pictureView);
+    const map = (what, weights) =>
+      ({ caption: `${shortNames.get(system)}: ${what}`, weights, boxes: data.boxes[boxes], frame });
     const chips = tokens.map((token, index) => {
       const choice = drawn ? map(`“${token}”`, attention[index]) : { caption: "" };
       const chip = this.#chip(token, "token", { ...choice, readout, gate: gate?.[index] });
