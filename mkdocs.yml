@@ -13,10 +13,10 @@ theme:
 nav:
   - Installing: index.md
   - tutorial.md
-  - Parts: [datasets.md, tokenize.md, features.md, models.md, pretrained.md, reranking.md, augment.md, analysis.md, studies.md]
+  - Parts: [datasets.md, tokenize.md, features.md, models.md, pretrained.md, reranking.md, augment.md, analysis.md, studies.md, serving.md]
   - Figures: [papers.md, results.md, performance.md]
   - Inside: [architecture.md, extending.md]
-  - Reference: [formats.md, commands.md, api.md]
+  - Reference: [formats.md, commands.md, api.md, licences.md]
 
 markdown_extensions:
   - toc: { toc_depth: 3 }

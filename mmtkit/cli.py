@@ -13,6 +13,7 @@ COMMANDS = {
     "analysis": ("mmtkit.analysis.cli:main", "Score and compare translations; probe image use."),
     "datasets": ("mmtkit.datasets.cli:main", "Make corpora, and check them."),
     "study": ("mmtkit.studies.cli:main", "Run a whole experiment from one file."),
+    "serve": ("mmtkit.serve.cli:serve", "Try models in a browser, and translate over HTTP."),
 }
 
 

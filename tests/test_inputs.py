@@ -72,7 +72,7 @@ COMMANDS = {
 OTHERS = """demo, features info, features add-folder, datasets scenes, datasets download,
     datasets entities, datasets coco, datasets split, analysis report, analysis contrastive,
     analysis masked-accuracy, study augmentation, study pretraining, study subwords,
-    study search, models import"""
+    study search, models import, serve"""
 every_command = pytest.mark.parametrize("text", COMMANDS, ids=lambda t: "-".join(t.split()[:2]))
 
 

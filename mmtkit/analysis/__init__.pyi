@@ -9,6 +9,7 @@ from .masking import Masking, default_lexicon, masked_accuracy, read_lexicon
 from .meteor import Meteor
 from .metrics import Bleu, Measurement, MeasuringMetric, MetricName, Scoring, metric_name
 from .own_metrics import measure
+from .reporting.browser import attention_data, short_names
 from .reporting.examples import Examples
 from .reporting.findings import (
     SizeCurves,
@@ -21,7 +22,7 @@ from .reporting.findings import (
     word_table,
 )
 from .reporting.logs import read_log
-from .reporting.report import Report
+from .reporting.report import PAGE_FILES, Report
 from .reporting.tables import Table
 from .ribes import Ribes
 from .significance import (
@@ -40,6 +41,7 @@ __all__ = [
     "DEFAULT_RESAMPLES",
     "MAX_RESAMPLES",
     "MIN_RESAMPLES",
+    "PAGE_FILES",
     "Bleu",
     "Chrf",
     "Cider",
@@ -65,6 +67,7 @@ __all__ = [
     "Table",
     "Ter",
     "Translated",
+    "attention_data",
     "awareness",
     "compare",
     "comparison_table",
@@ -84,6 +87,7 @@ __all__ = [
     "read_references",
     "read_scores",
     "sentence_use_table",
+    "short_names",
     "subword_study",
     "summary_table",
     "word_table",

@@ -4,7 +4,8 @@ import errno
 import logging
 import sys
 from collections import UserDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import reduce
 from pkgutil import resolve_name
 from traceback import clear_frames
@@ -76,6 +77,18 @@ def check_text_output(output: str, force: bool, *inputs: StrPath | None) -> None
     """Check `-o` before the work starts, and hold it until the command ends."""
     paths = ["/dev/stdin" if path == "-" else path for path in inputs if path]  # it may be a file
     click.get_current_context().with_resource(claim_file(output, force=force, inputs=paths))
+
+
+@contextmanager
+def only_errors_from(name: str) -> Iterator[None]:
+    """Keep the notices of a part of the library from the user."""
+    logger = logging.getLogger(name)
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def is_given(name: str) -> bool:

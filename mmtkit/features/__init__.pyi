@@ -8,7 +8,7 @@ from .matchers import make_matcher
 from .on_demand import LazyExtractor, open_store_or_pictures
 from .pictures import PictureFolder
 from .store import Store
-from .thumbnails import Thumbnails
+from .thumbnails import Thumbnails, thumbnail
 from .writer import StoreWriter, add_folder, write_store
 
 __all__ = [
@@ -30,5 +30,6 @@ __all__ = [
     "open_optional",
     "open_store",
     "open_store_or_pictures",
+    "thumbnail",
     "write_store",
 ]

@@ -4,6 +4,8 @@ import io
 from collections.abc import Sequence
 from functools import cache
 
+from PIL import Image
+
 from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError
 from mmtkit.core.images import ImageList, Provenance, Thumbnail
@@ -33,19 +35,22 @@ class Thumbnails:
         names = as_strings("names", names)
         images = ImageList(names, self._folder, list_name)
         self._ids = ["" if is_blank(n) else images.find(n, row) for row, n in enumerate(names, 1)]
-        self._framing = _framing(provenance)
+        self._provenance = provenance
         self._cached = cache(self._make)
 
     def __call__(self, row: int) -> Thumbnail | None:
         return self._cached(self._ids[row]) if self._ids[row] else None
 
     def _make(self, id_: str) -> Thumbnail:
-        picture = self._folder.open(id_)
-        width, height = picture.size
-        picture.thumbnail((SIDE, SIDE))
-        jpeg = io.BytesIO()
-        picture.save(jpeg, "jpeg", quality=80)
-        return Thumbnail(jpeg.getvalue(), self._framing.window(width, height))
+        return thumbnail(self._folder.open(id_), self._provenance)
+
+
+def thumbnail(picture: Image.Image, provenance: Provenance | None = None) -> Thumbnail:
+    """A small copy of an RGB picture, and the part of it that an extractor saw."""
+    small, jpeg = picture.copy(), io.BytesIO()
+    small.thumbnail((SIDE, SIDE))
+    small.save(jpeg, "jpeg", quality=80)
+    return Thumbnail(jpeg.getvalue(), _framing(provenance).window(*picture.size))
 
 
 def _framing(provenance: Provenance | None) -> Framing:

@@ -1,6 +1,6 @@
 """`mmtkit study` and `mmtkit demo`."""
 
-import logging
+import shlex
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from mmtkit.core.commands import (
     Group,
     device_option,
     json_option,
+    only_errors_from,
     option_group,
     out_option,
     seed_option,
@@ -141,8 +142,7 @@ def _carry_out(
 @click.option("-o", "--output", metavar="DIR", help="Default: a new temporary folder.")
 @seed_option
 @json_option
-@click.pass_context
-def demo(context: click.Context, output: str | None, seed: int, as_json: bool) -> None:
+def demo(output: str | None, seed: int, as_json: bool) -> None:
     """Run the whole pipeline on generated scenes, with no download.
 
     \b
@@ -151,11 +151,9 @@ def demo(context: click.Context, output: str | None, seed: int, as_json: bool) -
     from mmtkit.studies.demo import run_demo  # it imports torch, which --help can do without
 
     models.keep_freed_memory()
-    notices = logging.getLogger("mmtkit.models")
-    context.call_on_close(lambda level=notices.level: notices.setLevel(level))  # type: ignore[misc]
-    notices.setLevel(logging.ERROR)
     folder = Path(output or tempfile.mkdtemp(prefix="mmtkit-demo-"))
-    test, outcomes = run_demo(folder, seed)
+    with only_errors_from("mmtkit.models"):
+        test, outcomes = run_demo(folder, seed)
     page = folder / "report" / PAGE
     if as_json:
         systems = {
@@ -183,3 +181,7 @@ def demo(context: click.Context, output: str | None, seed: int, as_json: bool) -
     for name, found in outcomes.items():
         click.echo(f"  {name:<11} BLEU {found.bleu.score:5.1f}   exactly right {found.exact:6.1%}")
     click.echo(f"\nOpen the report in a browser: {page}")
+    trained = [folder / "train" / name / str(seed) for name in outcomes]
+    pictures = ["--examples", folder / "data" / "test", "--image-dir", folder / "data" / "images"]
+    serve = shlex.join(map(str, ["mmtkit", "serve", *trained, *pictures]))
+    click.echo(f"To try both models there yourself, with the serve extra:\n  {serve}")

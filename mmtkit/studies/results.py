@@ -215,9 +215,7 @@ def _examples(panel: Panel, test: str, done: Done) -> analysis.Examples:
     current = {n: run.translator for n, run in first.items() if not is_stale(run.steps, done)}
     seeing = [(n, t) for n, t in current.items() if t and t.shows_attention][:INSPECTED_SYSTEMS]
     loaded = {name: evaluation.with_images(t, test).load() for name, t in seeing}
-    framed_by = loaded[seeing[0][0]].images.provenance if seeing else None
-    # Boxes are drawn in one framing, in which those of another would be out of place.
-    framed = {n: m for n, m in loaded.items() if _same_framing(m.images.provenance, framed_by)}
+    framed = {n: _thumbnails(evaluation, test, m.images.provenance) for n, m in loaded.items()}
     return analysis.Examples(
         corpus[config.tgt],
         {
@@ -229,8 +227,9 @@ def _examples(panel: Panel, test: str, done: Done) -> analysis.Examples:
             for n, r in first.items()
         },
         sources,
-        inspections={name: m.inspect(sources, corpus[IMAGES]) for name, m in framed.items()},
-        pictures=_thumbnails(evaluation, test, framed_by),
+        inspections={name: m.inspect(sources, corpus[IMAGES]) for name, m in loaded.items()},
+        pictures=_thumbnails(evaluation, test, None),
+        system_pictures={name: pictures for name, pictures in framed.items() if pictures},
         name=test,
         images=corpus[IMAGES] if corpus.has_images else None,
         image_use={
@@ -238,13 +237,6 @@ def _examples(panel: Panel, test: str, done: Done) -> analysis.Examples:
             for name, run in first.items()
             if run.image_use.get(test) in done
         },
-    )
-
-
-def _same_framing(first: Provenance, second: Provenance | None) -> bool:
-    keys = ("fit", "crop_share")
-    return second is not None and all(
-        first.preprocessing.get(key) == second.preprocessing.get(key) for key in keys
     )
 
 

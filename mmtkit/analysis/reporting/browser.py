@@ -13,6 +13,7 @@ from PIL import Image
 
 from mmtkit.analysis.reporting.examples import Examples
 from mmtkit.core.images import Thumbnail
+from mmtkit.core.protocols import Inspection
 
 ATTENTION_LEVELS = 99  # whole numbers keep the page small
 GATE_PERCENTILES = (2, 98)  # the ends of a system's scale, which a few odd tokens must not set
@@ -47,6 +48,24 @@ def browser_data(
         "severalReferences": any(test.more_references for test in test_sets),
         "pictures": list(map(_picture, encoder.pictures)),
         "boxes": list(encoder.boxes),
+    }
+
+
+def attention_data(system: str, inspection: Inspection, picture: Thumbnail) -> dict[str, Any]:
+    """What the script needs in order to draw one sentence's attention, on another page."""
+    examples = Examples(
+        [""],
+        {system: [""]},
+        {system: [0.0]},
+        inspections={system: [inspection]},
+        pictures=lambda row: picture,
+    )
+    data = browser_data([examples], limit=1)
+    return {
+        "inspection": next(iter(data["sentences"][0]["inspections"]), None),
+        "picture": data["pictures"][0],
+        "boxes": next(iter(data["boxes"]), None),
+        "gateScale": next((scale for _, *scale in data["gateScales"]), None),
     }
 
 

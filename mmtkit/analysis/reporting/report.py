@@ -27,6 +27,7 @@ from mmtkit.core.sequences import as_list
 if TYPE_CHECKING:
     from mmtkit.analysis.reporting.plots import Plot
 
+PAGE_FILES = Path(__file__).parent / "page"
 MAX_EXAMPLES = 1000
 WORDS_SHOWN = 20
 PLOT_FORMATS = ("pdf", "png")
@@ -76,7 +77,7 @@ class Report:
     def html(self) -> str:
         """The page, as text."""
         environment = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(Path(__file__).parent / "page"),
+            loader=jinja2.FileSystemLoader(PAGE_FILES),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
         )

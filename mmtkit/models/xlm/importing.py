@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import get_args
+from typing import cast, get_args
 
 import torch
 
@@ -20,7 +20,7 @@ from mmtkit.models.folder.manifest import RUN_FILES, is_hub_folder
 from mmtkit.models.folder.weights import save_weights
 from mmtkit.models.inference.masked_lm import Pretrained
 from mmtkit.models.inference.translator import Model
-from mmtkit.models.networks import OBJECTIVES, Sizes, Tlm, Trainable
+from mmtkit.models.networks import OBJECTIVES, Network, Sizes, Tlm, Trainable
 from mmtkit.models.saving import open_model, save_description
 from mmtkit.models.xlm.checkpoint import XlmCheckpoint
 from mmtkit.models.xlm.text import xlm_tokenizers
@@ -63,10 +63,11 @@ def import_xlm(
     with _reading_tensors(theirs.path):
         images = _image_input(theirs, features, boxes)
         network = _network(theirs, languages, len(tokenizers[0].vocabulary), boxes or "yxyx")
-    if isinstance(network, Tlm):
-        model: Model | Pretrained = Pretrained(network, tokenizers, images)
-    else:
+    model: Model | Pretrained
+    if isinstance(network, Network):
         model = Model(network, tokenizers, images, search=_SEARCH, length_slack=_LENGTH_SLACK)
+    else:
+        model = Pretrained(cast(Tlm, network), tokenizers, images)
     with result.claim():
         _check_output(result, force)
         remove(result.staging)
