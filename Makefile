@@ -10,7 +10,8 @@ test: .venv/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 docs: .venv/.installed-dev
-	$(BIN)/mkdocs build
+	$(BIN)/python docs/reference.py
+	$(BIN)/zensical build --clean --strict
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """One client against sixteen, what batching costs a lone request, and memory over many.
 
-python benchmarks/serving.py MODEL SENTENCES   # a text-only model, and a file of its source language
+python benchmarks/serving.py MODEL SENTENCES   # a text-only model, and a file of its sources
 """
 
 import re

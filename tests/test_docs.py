@@ -1,6 +1,7 @@
 """The commands and code of the docs, run as they stand."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -102,6 +103,11 @@ def test_multimodal_back_translation_in_python(own_data, few_steps, capsys):
     spare, synthetic = names["spare"], names["synthetic"]
     assert (synthetic["en"], synthetic.images) == (spare["en"], spare.images)
     assert synthetic["de"] == names["back"].translate(spare["en"], spare.images)
+
+
+def test_the_page_of_settings_is_what_the_code_gives():
+    page = runpy.run_path(str(ROOT / "docs/reference.py"))["settings_page"]()
+    assert (ROOT / "docs/settings.md").read_text("utf-8") == page, "Run: make docs"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

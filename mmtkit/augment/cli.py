@@ -25,7 +25,7 @@ from mmtkit.core.commands import (
 )
 from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError
-from mmtkit.core.model_names import is_hub_name
+from mmtkit.core.model_names import is_hub_name, local_name
 from mmtkit.core.protocols import Captioner
 from mmtkit.core.team import torchrun_place
 
@@ -100,7 +100,7 @@ class _Job:
     def captioner(self, folder: str) -> Captioner:
         from mmtkit import models  # imports torch
 
-        if is_hub_name(folder):
+        if is_hub_name(folder := local_name(folder)):
             raise InputError(
                 f"{folder} cannot be a captioner. Train one: "
                 "mmtkit models train --arch object-relation."

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from mmtkit.core import Corpus, InputError, Metric, StrPath, unknown_name
-from mmtkit.core.model_names import is_hub_name
+from mmtkit.core.model_names import is_hub_name, local_name
 from mmtkit.core.sequences import as_strings
 from mmtkit.core.stores import Features
 from mmtkit.core.team import ALONE, Team
@@ -96,6 +96,7 @@ def train(
         valid_metric: Chooses the weights: a metric, or its name. It overrides that setting.
         on_validation: Gets the step and the figures of each validation. True from it ends training.
     """
+    init = local_name(init)
     network_class = translator_architecture(arch, tune, init, user_modules)
     task = _translation_task(network_class, objective)(
         network_class, [src, tgt], [src_steps, tgt_steps]
@@ -137,6 +138,7 @@ def train_captioner(
     With two `languages`, `corpus` must be parallel, and the model writes both captions in turn.
     `steps` are by language. The other arguments are those of `train`.
     """
+    init = local_name(init)
     network_class = _architecture(arch, "object-relation", init, user_modules)
     languages = as_strings("languages", languages)
     task = Captioning(network_class, languages, [(steps or {}).get(lang) for lang in languages])
@@ -177,6 +179,7 @@ def pretrain(
     """
     if objective not in OBJECTIVES:
         raise unknown_name("objective", objective, OBJECTIVES)
+    init = local_name(init)
     task = MaskedPretraining(OBJECTIVES[objective], [src, tgt], [src_steps, tgt_steps])
     return fit(task, corpus, valid, Options.among(locals()))
 

@@ -24,49 +24,84 @@ BLEU = "bleu"
 
 
 class TextSettings(Settings):
-    merges: NonNegativeInt  # of a learned BPE; 0 keeps words whole
-    lossless: bool = True  # the default steps: joiners, or else Moses and MeCab as the papers have
+    merges: NonNegativeInt
+    """How many merges the BPE learns. More give longer subwords, and 0 keeps words whole."""
+    lossless: bool = True
+    """Split text so that it can always be restored. False uses Moses and MeCab, as the papers
+    do."""
     joint_bpe: bool = True
+    """Learn one BPE for both languages."""
     joint_vocabulary: bool = True
-    max_length: PositiveInt = 250  # training drops pairs with more tokens on a side
+    """Both languages share one vocabulary, and its embeddings."""
+    max_length: PositiveInt = 250
+    """Training drops a pair that has more tokens on either side."""
 
     of_segmenters: ClassVar = ("merges", "lossless", "joint_bpe")  # which --init brings with it
 
 
 class TrainingSettings(Settings):
     batch_tokens: PositiveInt
-    batch_sentences: PositiveInt | None = None  # a batch keeps within both
+    """The most tokens in a batch."""
+    batch_sentences: PositiveInt | None = None
+    """The most sentences in a batch. A batch keeps within both limits."""
     max_steps: PositiveInt
+    """Training ends after so many batches. The learning rate is scheduled to fit."""
     max_epochs: PositiveInt | None = None
+    """It ends sooner after so many passes over the data."""
     max_minutes: PositiveFloat | None = None
+    """It ends sooner after so much time."""
     label_smoothing: Rate = 0.0
+    """The share of each target's probability that is spread over all tokens."""
 
     optimizer: Literal["muon", "adam"]
-    learning_rate: PositiveFloat  # of AdamW; with Muon, that is for embeddings, norms and biases
+    """`adam` is AdamW. `muon` trains the weight matrices with Muon, and the rest with AdamW."""
+    learning_rate: PositiveFloat
+    """AdamW's highest learning rate."""
     muon_learning_rate: PositiveFloat = 0.01
+    """Muon's highest learning rate."""
     betas: tuple[Rate, Rate] = (0.9, 0.98)
+    """How slowly AdamW's two moving averages forget."""
     weight_decay: NonNegativeFloat = 0.0
-    clip_norm: NonNegativeFloat = 0.0  # 0 is none
+    """How strongly each step pulls the weights towards 0."""
+    clip_norm: NonNegativeFloat = 0.0
+    """A longer gradient is scaled down to this length. 0 turns that off."""
     clip_value: NonNegativeFloat = 0.0
+    """Each value of the gradient is kept within this size. 0 turns that off."""
 
     schedule: Literal["constant", "linear", "inverse-sqrt"] = "constant"
+    """How the learning rate falls after the warm-up: `constant`, `linear` or `inverse-sqrt`."""
     warmup_steps: NonNegativeInt = 0
-    decay_share: Share = 0.6  # linear: the last part of the run, over which the rate falls
-    final_rate_share: Share = 0.1  # linear: what is left of the rate at the end
+    """The learning rate rises from 0 over so many steps."""
+    decay_share: Share = 0.6
+    """With `linear`, the rate falls over this last share of the training."""
+    final_rate_share: Share = 0.1
+    """With `linear`, this share of the rate is left at the end."""
 
     average: Literal["none", "moving", "last"] = "none"
-    average_decay: Rate = 0.99  # moving
-    average_last: PositiveInt = 10  # last: how many validated weights go into the mean
+    """Which weights are validated and saved: the latest (`none`), a `moving` average, or the mean
+    of the `last` validations."""
+    average_decay: Rate = 0.99
+    """With `moving`, the share of the average that each step keeps."""
+    average_last: PositiveInt = 10
+    """With `last`, how many validations go into the mean."""
 
     valid_every: PositiveInt | Literal["epoch"] = "epoch"
+    """The number of steps between validations, or `epoch`."""
     # The default goes unrecorded, so that trainings and studies from before this key still match.
     valid_metric: str = Field(BLEU, exclude_if=lambda name: name == BLEU)
-    patience: NonNegativeInt = 10  # validations without a better one; 0 never stops early
+    """The metric by which the best weights are chosen."""
+    patience: NonNegativeInt = 10
+    """Training stops after so many validations without a better one. 0 never stops early."""
     checkpoint_minutes: PositiveFloat = 2.0
+    """How often the state is saved, so that a killed training can resume."""
     precision: Precision = "auto"
+    """`float32`, `bfloat16`, or `auto`, which is bfloat16 on a processor that has it."""
     tensorboard: bool = False
-    micro_batches: PositiveInt = 1  # for each process
+    """Also write a log for TensorBoard. It needs the extra of that name."""
+    micro_batches: PositiveInt = 1
+    """Each process computes a batch in so many pieces, which takes less memory."""
     graphs: bool = False
+    """Replay each step as a CUDA graph, in one process on a GPU."""
 
     def rate_share(self, step: int, progress: float) -> float:
         """The share of the peak rate for `step`, counted from 1, at `progress` through the run."""

@@ -13,7 +13,7 @@ import torch
 from mmtkit.core import InputError, StrPath, blamed_on, unknown_name
 from mmtkit.core.arguments import as_path
 from mmtkit.core.languages import same_language
-from mmtkit.core.model_names import is_hub_name
+from mmtkit.core.model_names import is_hub_name, local_name
 from mmtkit.core.stores import Features, open_features, picture_reader
 from mmtkit.models.architectures import architecture_name, find_architecture
 from mmtkit.models.config import SearchSettings
@@ -85,6 +85,7 @@ def open_model(
     """Open a model of any kind. The arguments are those of `load`."""
     if unknown := search.keys() - SearchSettings.model_fields.keys():
         raise unknown_name("argument", min(unknown), inspect.signature(load).parameters)
+    folder = local_name(folder)
     checkpoint = Checkpoint.find(str(folder)) if is_hub_name(folder) else None
     chats = checkpoint is not None and checkpoint.is_vision_language
     if prompt is not None and not chats:

@@ -15,13 +15,15 @@ logger = logging.getLogger(__name__)
 BATCH_SENTENCES = 64
 LINGER_SECONDS = 0.003
 
+_Waiting = tuple[Sentence, asyncio.Future[Answer | Refusal]]
+
 
 class Batcher:
     """While one batch is translated, the next gathers. So a lone request waits for nothing."""
 
     def __init__(self, translate: Callable[[Sequence[Sentence]], list[Answer]]) -> None:
         self._translate, self._thread = translate, ThreadPoolExecutor(1)
-        self._waiting: deque[tuple[Sentence, asyncio.Future[Answer | Refusal]]] = deque()
+        self._waiting: deque[_Waiting] = deque()
         self._working: asyncio.Task[None] | None = None
 
     async def translate(self, sentences: Sequence[Sentence]) -> list[Answer | Refusal]:
@@ -52,9 +54,10 @@ class Batcher:
             count = len(self._waiting)
             await asyncio.sleep(LINGER_SECONDS)
 
-    def _take(self) -> list[tuple[Sentence, asyncio.Future[Answer | Refusal]]]:
+    def _take(self) -> list[_Waiting]:
         """The next batch. Its pictures are decoded together, so their pixels are limited."""
-        batch, pixels = [], 0
+        batch: list[_Waiting] = []
+        pixels = 0
         while self._waiting and len(batch) < BATCH_SENTENCES:
             picture = self._waiting[0][0].picture
             pixels += picture.pixels if picture else 0

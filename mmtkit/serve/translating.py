@@ -38,7 +38,7 @@ class Translators:
             raise Refusal(422, "The translation needs a picture. Send one as image.")
 
     def __call__(self, sentences: Sequence[Sentence]) -> list[Answer]:
-        pictures = [sentence.picture and sentence.picture.decode() for sentence in sentences]
+        pictures = [s.picture.decode() if s.picture else None for s in sentences]
         answers: list[Answer] = [[] for _ in sentences]
         for name, model in self.by_name.items():
             rows = [row for row, p in enumerate(pictures) if p or not model.uses_images]

@@ -9,7 +9,7 @@ from mmtkit import features, models
 from mmtkit.core.corpus import IMAGES, Corpus
 from mmtkit.core.errors import InputError
 from mmtkit.core.leaks import without_held_out
-from mmtkit.core.model_names import HUB_PREFIX
+from mmtkit.core.model_names import HUB_PREFIX, is_hub_name
 from mmtkit.core.prefixes import corpus_files
 from mmtkit.features import PictureFolder
 from mmtkit.studies.config import DataConfig, Extraction, System, by_language
@@ -95,12 +95,15 @@ class Materials:
         )
         return rows_digest(kept, languages) if len(kept) < len(corpus) else None
 
-    def _find_checkpoint(self, name: str) -> models.Checkpoint:
+    def hub_name(self, name: str) -> str:
         """The folder of `hf:FOLDER` is relative to the config, as every path is."""
         bare = name.removeprefix(HUB_PREFIX)
         folder = self.config.locate(bare)
-        is_folder = bare and (folder.is_dir() or bare.startswith("."))
-        return models.Checkpoint.find(str(folder) if is_folder else name)
+        is_folder = is_hub_name(name) and bare and (folder.is_dir() or bare.startswith("."))
+        return f"{HUB_PREFIX}{folder}" if is_folder else name
+
+    def _find_checkpoint(self, name: str) -> models.Checkpoint:
+        return models.Checkpoint.find(self.hub_name(name))
 
     def _extracted_store(self, options: Extraction) -> Path:
         config = self.config

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from mmtkit import features, models
 from mmtkit.core.errors import InputError, unknown_name
-from mmtkit.core.model_names import HUB_PREFIX, is_hub_name
+from mmtkit.core.model_names import HUB_PREFIX, is_hub_name, local_name
 from mmtkit.models.networks import Trainable, VisualAdapters
 from mmtkit.studies.config import DataConfig, System, layered
 from mmtkit.studies.steps import Step
@@ -111,7 +111,7 @@ class Judged:
 def given_model(workshop: Workshop, system: System, name: str) -> Given:
     """One `model` of a system, checked."""
     shared, _ = split_search(layered(workshop.config.settings))
-    if is_hub_name(name):
+    if is_hub_name(name := local_name(workshop.materials.hub_name(name))):
         return _hub_model(workshop, system, name, shared)
     return _saved_model(workshop, system, name, shared)
 

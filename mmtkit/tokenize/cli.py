@@ -22,7 +22,7 @@ from mmtkit.core.commands import (
 )
 from mmtkit.core.errors import InputError
 from mmtkit.core.lines import read_lines, write_lines
-from mmtkit.core.model_names import is_hub_name
+from mmtkit.core.model_names import is_hub_name, local_name
 from mmtkit.core.progress import track
 from mmtkit.core.protocols import Segmenter
 from mmtkit.core.text import words
@@ -99,7 +99,7 @@ def _segmenter(
     lang: str | None,
     user_modules: Sequence[str],
 ) -> Segmenter:
-    if is_hub_name(model):
+    if is_hub_name(model := local_name(model)):
         raise InputError(
             f"{model} takes raw text, and splits it with a tokenizer of its own. "
             "To see its tokens, load that with transformers.AutoTokenizer."

@@ -40,7 +40,7 @@ from mmtkit.core.corpus import Corpus
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.images import Provenance
 from mmtkit.core.lines import read_lines
-from mmtkit.core.model_names import is_hub_name
+from mmtkit.core.model_names import is_hub_name, local_name
 from mmtkit.core.outputs import write_bytes
 from mmtkit.core.protocols import Inspection, Metric
 
@@ -118,6 +118,7 @@ def report(
         --ref test.de --lang de --source test.en --images test.images --image-dir photos \\
         --model text=text-model --model gated=gated-model --features store -o report.html
     """
+    model_specs = tuple(map(_with_local_folder, model_specs))
     if any(is_hub_name(spec.split("=", 1)[-1]) for spec in model_specs):
         raise click.UsageError(
             "--model adds learning curves and attention, and an hf: model has neither. "
@@ -259,6 +260,12 @@ def _open_models(
                 logger.warning(f"The report shows no attention or image use for {name}. {error}")
                 break
             yield name, cast("Model", model)  # as a saved model always is
+
+
+def _with_local_folder(spec: str) -> str:
+    """`NAME=hf:...` may be one of our own models."""
+    name, equals, model = spec.partition("=")
+    return name + equals + local_name(model)
 
 
 def _by_system(specs: Sequence[str], systems: Mapping[str, Any]) -> dict[str, list[str]]:

@@ -10,6 +10,7 @@ from mmtkit.core import InputError, Provenance, blamed_on
 from mmtkit.core.arguments import as_path
 from mmtkit.core.languages import find_language
 from mmtkit.core.manifests import digest, read_json, read_manifest, write_json
+from mmtkit.core.model_names import MANIFEST, local_name
 from mmtkit.core.outputs import StrPath, remove
 from mmtkit.core.results import ResultFolder
 from mmtkit.core.settings import Settings
@@ -18,7 +19,6 @@ from mmtkit.models.tokenizer import SubwordTokenizer, Tokenizer, Vocabulary
 from mmtkit.tokenize import Pipeline
 
 FORMAT_VERSION = 2
-MANIFEST = "model.json"
 WEIGHTS = "model.safetensors"
 RECORD = "training.json"
 CHECKPOINT = "checkpoint.safetensors"
@@ -142,7 +142,7 @@ def load_segmenter(
     folder: StrPath, lang: str, *, user_modules: Collection[str] = ()
 ) -> SubwordTokenizer:
     """The Segmenter that splits and joins text in `lang` as a saved model does."""
-    manifest = open_manifest(folder)
+    manifest = open_manifest(folder := local_name(folder))
     if manifest.base:
         raise InputError(
             f"{folder} splits text with the tokenizer of {manifest.base.name}. "

@@ -14,13 +14,17 @@ from mmtkit.models.networks.visual import FeatureInput, FeatureSettings
 
 
 class AdapterSettings(BaseSettings):
-    adapter_reduction: PositiveInt = 8  # the bottleneck is the model's width divided by this
+    adapter_reduction: PositiveInt = 8
+    """An adapter's bottleneck is the model's width divided by this."""
 
 
 class VisualAdapterSettings(AdapterSettings, FeatureSettings):
-    mask_rate: Annotated[Rate, Field(gt=0)] = 0.25  # of a masked source's tokens
-    masked_share: Annotated[float, Field(ge=0, le=1), TUNABLE] = 0.5  # vgamt: of the batches
-    kl_weight: Annotated[NonNegativeFloat, TUNABLE] = 0.1  # zerommt
+    mask_rate: Annotated[Rate, Field(gt=0)] = 0.25
+    """For visual adapters, it is the share of a masked source's tokens."""
+    masked_share: Annotated[float, Field(ge=0, le=1), TUNABLE] = 0.5
+    """With `vgamt`, the share of batches that fill in a masked source."""
+    kl_weight: Annotated[NonNegativeFloat, TUNABLE] = 0.1
+    """With `zerommt`, the weight of the loss that keeps the model near the base model."""
 
 
 class Adapter(nn.Module):

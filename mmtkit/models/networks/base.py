@@ -25,7 +25,9 @@ def _masked_mean(x: Tensor, padding: Tensor) -> Tensor:
 
 class NetworkSettings(Settings):
     dropout: Rate = 0.1
+    """The share of values that training sets to 0 at random, against overfitting."""
     weight_init: Annotated[Literal["default", "xavier", "uniform"], TUNABLE] = "default"
+    """How the first weights are drawn: by each layer's `default`, `xavier` or `uniform`."""
 
     @property
     def needs_labels(self) -> bool:

@@ -15,7 +15,9 @@ from mmtkit.models.networks.visual import FeatureInput, FusionSettings
 class ImaginationSettings(FusionSettings):
     feature_dropout: Rate = 0.0
     margin: Annotated[PositiveFloat, TUNABLE] = 0.1
-    translation_weight: Annotated[Rate, Field(gt=0)] = 0.5  # the image loss gets the rest
+    """How much nearer the imagined vector must be to its own image's than to another's."""
+    translation_weight: Annotated[Rate, Field(gt=0)] = 0.5
+    """The weight of the translation loss. The image loss gets the rest."""
 
 
 class Imagination(Transformer):

@@ -17,22 +17,39 @@ class EncoderSettings(NetworkSettings):
     """The defaults are Transformer-Tiny's sizes, with the norms first and no biases."""
 
     dim: PositiveInt = 128
+    """The width of the network: how many values stand for a token."""
     feed_forward_dim: PositiveInt = 256
+    """The inner width of each layer's feed-forward block."""
     heads: PositiveInt = 4
+    """The number of attention heads. It must divide `dim`."""
     encoder_layers: PositiveInt = 4
+    """The number of layers in the encoder."""
     norm: Literal["pre", "post"] = "pre"
+    """Whether layer normalisation comes before each block (`pre`) or after it (`post`)."""
     norm_epsilon: PositiveFloat = 1e-5
+    """What layer normalisation adds to the variance."""
     activation: Literal["relu", "gelu"] = "relu"
+    """The function inside the feed-forward blocks: `relu` or `gelu`."""
     bias: bool = False
+    """Whether the linear layers have biases."""
     attention_dropout: Rate = 0.0
-    token_dropout: Rate = 0.0  # a dropped token keeps its position
+    """The dropout of attention weights."""
+    token_dropout: Rate = 0.0
+    """The share of input tokens that training hides, on both sides. They keep their positions."""
     positions: Literal["sinusoidal", "learned"] = "sinusoidal"
+    """Whether position embeddings are `sinusoidal` or `learned`."""
     learned_positions: PositiveInt = 512
+    """With `learned`, how many positions there are."""
     language_embeddings: bool = False
+    """Add an embedding of its language to each token."""
     scale_embeddings: bool = True
+    """Multiply the token embeddings by the square root of their width."""
     embedding_norm: bool = False
+    """Normalise the sum of the embeddings."""
     tie_output: bool = True
+    """The target's embeddings also serve as the output layer."""
     output_bias: bool = False
+    """Whether the output layer has a bias."""
 
     @property
     def max_positions(self) -> int | None:
@@ -49,7 +66,9 @@ class EncoderSettings(NetworkSettings):
 
 class TransformerSettings(EncoderSettings):
     decoder_layers: PositiveInt = 4
-    opening_marker: bool = False  # each sentence also opens with the end id, as in pre-training
+    """The number of layers in the decoder."""
+    opening_marker: bool = False
+    """Each sentence also opens with the end token, as it does in pre-training."""
 
     @property
     def max_positions(self) -> int | None:

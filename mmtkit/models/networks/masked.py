@@ -17,6 +17,7 @@ from mmtkit.models.networks.tokens import TokenTables
 class TlmSettings(EncoderSettings):
     language_embeddings: bool = True
     mask_rate: Annotated[Rate, Field(gt=0)] = 0.15
+    """The share of tokens, and in VTLM of regions, that the model must guess."""
 
     @property
     def max_positions(self) -> int | None:
@@ -26,7 +27,9 @@ class TlmSettings(EncoderSettings):
 
 class VtlmSettings(TlmSettings, RegionSettings):
     region_mask: Annotated[Literal["embedding", "zero"], TUNABLE] = "embedding"
+    """A masked region gets the mask token's `embedding`, or features that are `zero`."""
     classify_regions: bool = True
+    """Also learn to guess the labels of masked regions."""
 
     @property
     def needs_labels(self) -> bool:

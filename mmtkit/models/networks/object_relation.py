@@ -16,7 +16,9 @@ _FLOOR = 1e-3  # of a box's size, and of the distance between two relative to it
 
 class ObjectRelationSettings(FusionSettings):
     region_dropout: Rate = 0.5
-    box_size_offset: NonNegativeFloat = 0.0  # the authors' code adds 1, which flattens all sizes
+    """The dropout of a region, once it is projected to the width of the network."""
+    box_size_offset: NonNegativeFloat = 0.0
+    """Added to each box's width and height. Its authors' code adds 1, which flattens all sizes."""
 
 
 def box_relations(boxes: Tensor, size_offset: float = 0.0) -> Tensor:

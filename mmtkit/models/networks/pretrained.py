@@ -91,7 +91,8 @@ class Backbone(NamedTuple):
 class BaseSettings(NetworkSettings):
     """What the checkpoint decides."""
 
-    position_limit: PositiveInt = 512  # without those that the prompt takes
+    position_limit: PositiveInt = 512
+    """The most tokens, without the prompt's. The pre-trained model decides it."""
 
     @property
     def max_positions(self) -> int:
@@ -194,7 +195,9 @@ class FullTuning(PretrainedTranslator):
 
 class LoraSettings(BaseSettings):
     lora_rank: PositiveInt = 16
-    lora_alpha: PositiveInt = 32  # an update is scaled by alpha / rank
+    """The rank of LoRA's update to each weight matrix."""
+    lora_alpha: PositiveInt = 32
+    """An update is scaled by this divided by the rank."""
 
 
 class Lora(PretrainedTranslator):

@@ -13,11 +13,16 @@ from mmtkit.models.networks.tokens import TokenTables
 
 
 class GruSettings(NetworkSettings):
-    dim: PositiveInt = 256  # of the decoder's state, and of both encoder directions together
+    dim: PositiveInt = 256
+    """In a GRU, that is the decoder's state, and both encoder directions together."""
     embedding_dim: PositiveInt = 256
+    """The width of the token embeddings."""
     encoder_layers: PositiveInt = 2
+    """The number of layers in the encoder."""
     scale_embeddings: bool = True
+    """Multiply the token embeddings by the square root of their width."""
     tie_output: bool = True
+    """The target's embeddings also serve as the output layer."""
 
     @model_validator(mode="after")
     def _two_directions(self) -> Self:

@@ -11,8 +11,11 @@ from mmtkit.models.networks.visual import FeatureInput, FeatureSettings
 
 class RegionSettings(FeatureSettings):
     region_dropout: Rate = 0.1
+    """The dropout of a region, once it is projected to the width of the network."""
     region_activation: Literal["identity", "relu"] = "identity"
+    """The function after the projections of a region and of its box: `identity` or `relu`."""
     box_bias: bool = True
+    """Whether the projection of a box has a bias."""
 
 
 class RegionReader(Trainable):

@@ -11,6 +11,7 @@ from mmtkit.models.networks.visual import FeatureInput, FusionSettings
 
 class SelectiveSettings(FusionSettings):
     image_attention_dropout: Rate = 0.1
+    """The dropout of the attention from words to regions."""
 
 
 class SelectiveTransformer(Transformer):

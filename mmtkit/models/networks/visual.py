@@ -16,7 +16,10 @@ WIDE_FEATURES, WIDE_DROPOUT = 128, 0.5
 
 class FeatureSettings(NetworkSettings):
     feature_dropout: Annotated[Rate | Literal["auto"], TUNABLE] = "auto"
+    """The dropout of image features. `auto` is 0.5 from 128 dimensions up, and 0 below."""
     standardize_features: bool = True
+    """Centre and scale the features by the training images, so that one recipe suits every
+    extractor."""
 
 
 class FusionSettings(TransformerSettings, FeatureSettings):

@@ -24,6 +24,7 @@ from mmtkit.models.data.pairs import ParallelData
 from mmtkit.models.data.prepare import Prepared
 from mmtkit.models.data.training_set import TrainingSet, ValidationSet, check_corpora
 from mmtkit.models.devices import CPU, find_device, seeded
+from mmtkit.models.folder.card import corpus_names, write_card
 from mmtkit.models.folder.record import TrainingRecord
 from mmtkit.models.folder.weights import load_weights
 from mmtkit.models.inference.base import TrainedModel
@@ -123,6 +124,7 @@ def fit(task: Task[M], corpus: Corpus, valid: Corpus, options: Options) -> M:
         "pairs": len(pairs),
         "dropped_pairs": len(corpus) + len(options.captions or ()) - len(pairs),
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
+        "corpora": {"train": corpus_names(corpus), "valid": corpus_names(valid)},
         **start.load_into(network, data),
     }
     base = TrainedModel(network.to(device), data.tokenizers, images)
@@ -164,6 +166,7 @@ def fit(task: Task[M], corpus: Corpus, valid: Corpus, options: Options) -> M:
                 summary = run_trainer(folder).summary()
                 load_weights(network, folder)
                 record.finish(summary | task.summary(model, validation, pairs) | facts)
+        write_card(record.folder)
     elif not team.share(record.has_ended):  # the first process's answer
         run_trainer(None)
     share_weights(team, network)

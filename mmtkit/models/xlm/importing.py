@@ -16,6 +16,7 @@ from mmtkit.models.architectures import find_architecture
 from mmtkit.models.choices import BoxOrder
 from mmtkit.models.config import SearchSettings
 from mmtkit.models.data.images import ImageInput
+from mmtkit.models.folder.card import write_card
 from mmtkit.models.folder.manifest import RUN_FILES, is_hub_folder
 from mmtkit.models.folder.weights import save_weights
 from mmtkit.models.inference.masked_lm import Pretrained
@@ -75,6 +76,7 @@ def import_xlm(
         save_weights(network, result.staging)
         save_description(model, result.staging)
         result.replace()
+    write_card(result.path)
     return open_model(out, features=features)
 
 
