@@ -12,8 +12,7 @@ import sacrebleu
 
 from mmtkit import datasets
 from mmtkit.cli import main
-from mmtkit.models.training import fit as training
-from tests.support import ROOT, TINY, read, run, write
+from tests.support import ROOT, read, run, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -60,17 +59,6 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys):
     assert "data:image" in (tmp_path / "report.html").read_text()
     right, *wrong = re.findall(r"I can see (\w+ \w+)", capsys.readouterr().out)
     assert set(wrong) - {right}
-
-
-@pytest.fixture
-def short_training(monkeypatch):
-    """For code that names no settings: a tiny network, with just enough steps to learn scenes."""
-    resolve, short = training.resolve_recipe, TINY | {"max_steps": 150, "dropout": 0}
-
-    def shortened(network, pairs, preset, config, overrides, inherited):
-        return resolve(network, pairs, preset, config, short | (overrides or {}), inherited)
-
-    monkeypatch.setattr(training, "resolve_recipe", shortened)
 
 
 def test_the_readme(own_data, short_training, capsys, tmp_path):

@@ -1,7 +1,5 @@
-import os
 import re
 import runpy
-import subprocess
 import sys
 
 import pytest
@@ -10,7 +8,8 @@ from mmtkit import Corpus, models
 from mmtkit.core import InputError
 from mmtkit.datasets.scenes import COLOURS
 from mmtkit.tokenize import Bpe
-from tests.support import ROOT, TINY_FLAGS, command, run, write
+from tests.forks import Fork
+from tests.support import ROOT, TINY_FLAGS, read, run, write
 
 EXAMPLES = ROOT / "examples"
 
@@ -35,7 +34,7 @@ def test_segmentations(example, tmp_path):
     assert [row.split()[0] for row in rows[3:-1]] == ["shirtless", "currency"]
 
 
-def test_subword_study(example, scenes, tmp_path):
+def test_subword_study(example, short_training, scenes, tmp_path):
     assert "r = " in example("subword_study.py", scenes.folder, "en", "ja", tmp_path, 20)
     assert 'id="subwords"' in (tmp_path / "report.html").read_text()
 
@@ -54,12 +53,6 @@ def test_reranking_with_a_captioner_brings_in_the_colours(example, scene_model, 
     assert right_colours(reranked, scenes) > right_colours(plain, scenes) + 15
 
 
-def translated_in_a_new_process(model, module, *flags):
-    arguments = command("models", "translate", model, "--user-module", module, *flags)
-    environment = os.environ | {"PYTHONPATH": str(EXAMPLES)}
-    return subprocess.check_output(arguments, env=environment, encoding="utf-8").splitlines()
-
-
 def test_own_fusion_keeps_the_contract_learns_and_loads_again(example, scenes, tmp_path):
     assert "keeps the contract" in example("own_fusion.py")
     data, store = scenes.folder, ("--features", scenes.store.folder)
@@ -69,7 +62,10 @@ def test_own_fusion_keeps_the_contract_learns_and_loads_again(example, scenes, t
         *(*TINY_FLAGS, "--set", "image_width=32", "--set", "dropout=0", "--max-steps", 250),
     )
     inputs = "-i", data / "test.ja", "--images", data / "test.images", *store
-    lines = translated_in_a_new_process(tmp_path, "own_fusion", *inputs)
+    translate = "models", "translate", tmp_path, "--user-module", "own_fusion", *inputs
+    with Fork(*translate, "-o", tmp_path / "output") as process:  # which has not seen the module
+        assert process.wait() == 0, process.printed()
+    lines = read(tmp_path / "output")
     assert right_colours(lines, scenes) >= 0.9 * len(lines)
 
 

@@ -385,7 +385,11 @@ def test_ten_times_the_lines_take_at_most_ten_times_the_work(text, arguments):
     assert calls() < 11 * few
 
 
-def test_a_model_reads_only_a_block_of_lines_and_a_batch_of_images(scene_model, scenes, tmp_path):
+def test_a_model_reads_only_a_block_of_lines_and_a_batch_of_images(
+    scene_model, scenes, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("mmtkit.models.cli.inputs.BLOCK", 100)
+
     def peak(copies):
         source, images = (
             write(tmp_path / name, lines * copies)
@@ -396,7 +400,7 @@ def test_a_model_reads_only_a_block_of_lines_and_a_batch_of_images(scene_model, 
         return peak_bytes(lambda: run("models", "score", scene_model("gated"), *flags))
 
     peak(1)  # imports
-    assert peak(250) < 1.5 * peak(50)
+    assert peak(50) < 1.5 * peak(10)
 
 
 def test_memory_follows_the_batch_and_not_the_store(tmp_path, monkeypatch):

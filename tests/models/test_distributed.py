@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +17,9 @@ from mmtkit.models.data.batches import Examples
 from mmtkit.models.data.pairs import ParallelData, TokenArray
 from mmtkit.models.folder.weights import read_tensors
 from mmtkit.models.training import gradients
+from tests.forks import LOOPBACK, PATIENCE, together, two_ranks
 from tests.support import SPECIAL, TINY_ENCODER, TINY_FLAGS, run, run_json, torchrun
 
-ENVIRONMENT = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-PATIENCE = 120  # seconds, after which a deadlock fails the test
 EXACT = {"dropout": 0, "batch_sentences": 5, "max_steps": 30, "valid_every": 5, "beam": 1}
 
 
@@ -50,17 +49,6 @@ def alone(train, tmp_path_factory):
     return folder
 
 
-@contextmanager
-def launched(*arguments):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(torchrun(*arguments), env=ENVIRONMENT, **pipes) as launcher:
-        try:
-            yield launcher
-        finally:
-            kill_workers(launcher)
-            launcher.kill()
-
-
 def kill_workers(launcher):
     for children in Path(f"/proc/{launcher.pid}/task").glob("*/children"):
         with suppress(OSError):
@@ -68,11 +56,16 @@ def kill_workers(launcher):
                 os.kill(int(worker), signal.SIGKILL)
 
 
-def together(*arguments):
-    """What the two processes print."""
-    with launched(*arguments) as launcher:
-        printed = "".join(launcher.communicate(timeout=PATIENCE))
-        assert launcher.returncode == 0, printed
+def under_torchrun(*arguments):
+    """What its two processes print. The other tests fork theirs, which is seconds faster."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(torchrun(*arguments), env=os.environ | LOOPBACK, **pipes) as launcher:
+        try:
+            printed, _ = launcher.communicate(timeout=PATIENCE)
+        finally:
+            kill_workers(launcher)
+            launcher.kill()
+    assert launcher.returncode == 0, printed
     return printed
 
 
@@ -111,15 +104,14 @@ def test_large_images_are_taken_in_pieces_unasked(train, alone, tmp_path, monkey
 
 def test_two_processes_killed_and_resumed_give_the_weights_of_one(train, alone, tmp_path):
     arguments = [*train, "--set", "micro_batches=2", "-o", tmp_path]
-    with launched(*arguments) as launcher:
+    with two_ranks(*arguments) as ranks:
         deadline = time.monotonic() + PATIENCE
         while not (tmp_path / "checkpoint.safetensors").exists():
-            assert launcher.poll() is None
+            assert [rank.poll() for rank in ranks] == [None, None]
             assert time.monotonic() < deadline
             time.sleep(0.002)
-        kill_workers(launcher)
-        launcher.communicate(timeout=PATIENCE)
-    printed = together(*arguments)
+    assert ranks[0].poll() == -signal.SIGKILL
+    printed = under_torchrun(*arguments)
     assert printed.count("Resuming after step") == printed.count("Validation BLEU") == 1
     assert_same_weights(tmp_path, alone)
     ours, theirs = (result(folder)["log.jsonl"] for folder in (tmp_path, alone))

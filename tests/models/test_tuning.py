@@ -1,10 +1,8 @@
 """Tuning tiny Hugging Face translators on scenes, in English and a toy German."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -18,7 +16,8 @@ from mmtkit.datasets.scenes import COLOURS
 from mmtkit.models.devices import CPU, seeded
 from mmtkit.models.folder.weights import read_tensors
 from mmtkit.models.training.visual_objectives import VgamtObjective, ZeroMmtObjective, mask_source
-from tests.support import refusal, run, run_json, torchrun
+from tests.forks import together
+from tests.support import refusal, run, run_json
 from tests.tiny_translators import PREFIXES, build_translator
 
 transformers = pytest.importorskip("transformers")
@@ -159,10 +158,7 @@ def test_a_resumed_run_repeats_the_unbroken_one(toy, tmp_path):
 def test_two_processes_give_the_weights_of_one(toy, tmp_path):
     train = [*flags(toy), "--init", toy.base, "--set", "dropout=0", "--device", "cpu"]
     run(*train, "-o", tmp_path / "one")
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    subprocess.run(
-        torchrun(*train, "-o", tmp_path / "two"), env=environment, check=True, timeout=200
-    )
+    together(*train, "-o", tmp_path / "two")
     one, two = (scores(models.load(tmp_path / name), toy.test) for name in ("one", "two"))
     np.testing.assert_allclose(one, two, atol=2e-3)
 

@@ -3,7 +3,17 @@ import sys
 
 import pytest
 
+from mmtkit.analysis.reporting import plots
 from mmtkit.studies import code_digests
+
+
+@pytest.fixture(autouse=True, scope="module")
+def exported_plots():
+    """Rendering a report's PDF and PNG files takes a second. The demo's test does render them."""
+    render = plots._render
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plots, "_render", lambda f, kind: render(f, kind) if kind == "svg" else b"")
+        yield
 
 
 @pytest.fixture

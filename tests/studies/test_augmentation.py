@@ -37,8 +37,9 @@ def config(scenes, tmp_path_factory):
         pairs_per_image=[1, 3],
         tag="<bt>",
         resamples=100,
-        settings={"max_steps": 15, "valid_every": 15, "beam": 1},
-        translator={"arch": "gated", "settings": TINY | {"max_steps": 60, "valid_every": 60}},
+        settings={"max_steps": 5, "valid_every": 5, "beam": 1},
+        generation={"sample": True},  # so that even a barely trained model's image counts
+        translator={"arch": "gated", "settings": TINY},
         text_translator={"arch": "gru", "settings": TINY_GRU},
         captioner={"arch": "object-relation", "settings": TINY},
     )

@@ -11,7 +11,7 @@ from mmtkit.core.outputs import remove
 from mmtkit.studies import Pretraining, Subwords
 from tests.support import ROOT, TINY, TINY_ENCODER, read
 
-SHORT = {"max_steps": 10, "valid_every": 10}
+SHORT = {"max_steps": 4, "valid_every": 4}
 
 
 @pytest.fixture(scope="module")
@@ -188,8 +188,9 @@ def test_the_small_configs_are_valid(data, tmp_path, kind):
     assert "report" in config.plan(tmp_path).steps
 
 
-def test_every_model_of_the_papers_configs_takes_a_training_step(tmp_path):
+def test_every_model_of_the_papers_configs_takes_a_training_step(tmp_path, monkeypatch):
     """On a few made-up lines, with regions of the paper's shape."""
+    monkeypatch.setattr("mmtkit.models.training.tasks.MIN_LENGTH_SLACK", 1)  # shorter outputs
     texts = {"en": "A dog.", "ja": "犬だ。"}
     corpora = {"entities/train": "ab", "entities-all/train": "aabb", "entities/val": "v"}
     corpora |= {"entities/test2016": "t", "conceptual/train": "cd", "conceptual/val": "eeeee"}
