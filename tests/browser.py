@@ -1,4 +1,4 @@
-"""A real browser, as a fixture that a conftest.py imports."""
+"""A real browser, as a fixture."""
 
 import shutil
 from functools import cache

@@ -15,6 +15,8 @@ from mmtkit.datasets.scenes import COLOURS
 from mmtkit.models.kernels.allocator import keep_freed_memory
 from tests.support import ROOT, TINY, train_tiny
 
+pytest_plugins = ["tests.browser"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 keep_freed_memory()  # as the commands do

@@ -2,11 +2,9 @@ import shutil
 
 import pytest
 
-from tests.browser import tabs  # noqa: F401
-
 
 @pytest.fixture
-def open_page(tabs, tmp_path_factory):  # noqa: F811
+def open_page(tabs, tmp_path_factory):
     """Opens a report, away from any other file. An error in the page fails the test."""
     tab, problems = tabs
     problems.clear()

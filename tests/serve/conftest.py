@@ -4,7 +4,6 @@ import subprocess
 
 import pytest
 
-from tests.browser import tabs  # noqa: F401
 from tests.support import command
 
 pytest.importorskip("fastapi")

@@ -1,7 +1,11 @@
+import shlex
+
 import pytest
 
+from mmtkit import Corpus, models, serve
+from mmtkit.core import Score
 from mmtkit.studies import demo
-from tests.support import refusal, run_json, write
+from tests.support import refusal, run, run_json, write
 
 
 @pytest.fixture(scope="module")
@@ -25,3 +29,13 @@ def test_only_the_multimodal_model_translates_unseen_scenes(tmp_path_factory, mo
     assert "to see the attention of multimodal" in page
     assert "Picture helps most" in page
     assert "not empty" in refusal("demo", "-o", tmp_path)
+
+    test = Corpus.read(tmp_path / "data/test", ["ja", "en"])
+    outcome = demo.Outcome(test["en"], Score("BLEU", 100, ""), 1)
+    outcomes = dict.fromkeys(result["systems"], outcome)
+    monkeypatch.setattr(demo, "run_demo", lambda folder, seed: (test, outcomes))
+    last_line = shlex.split(run("demo", "-o", tmp_path).splitlines()[-1])
+    _, command, *folders, _, examples, _, pictures = last_line
+    assert command == "serve"
+    assert [models.load(folder).uses_images for folder in folders] == [False, True]
+    assert serve.read_examples(examples, "ja", pictures)[0].png

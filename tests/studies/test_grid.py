@@ -12,7 +12,8 @@ from mmtkit import studies
 from mmtkit.core.manifests import digest, file_digest
 from mmtkit.models.networks import Transformer
 from mmtkit.studies.digests import path_digest
-from tests.support import ROOT, TINY, command, invoke, read, refusal, run, run_json, write
+from tests.forks import Fork
+from tests.support import ROOT, TINY, invoke, read, refusal, run, run_json, write
 
 CONFIG = f"""
 src = "ja"
@@ -157,7 +158,7 @@ def test_a_changed_reference_is_scored_again_and_not_translated(folder):
 
 def test_a_run_killed_in_a_training_ends_with_the_same_table(folder, finished):
     shutil.rmtree(folder / "out/train/gated/2")
-    with subprocess.Popen(command(*grid(folder))) as process:
+    with Fork(*grid(folder)) as process:
         while not (folder / "out/train/gated/2/checkpoint.safetensors").exists():
             assert process.poll() is None
             time.sleep(0.005)
@@ -332,6 +333,19 @@ def test_the_slurm_script_finishes_a_grid(folder, finished, tmp_path):
     assert done.stderr.count("Running train/") == 1, done.stderr
     assert done.stderr.index("Running train/text/2") < done.stderr.index("Running translate/")
     assert (open_steps(folder), table(folder)) == ([], table(finished))
+
+
+def test_the_slurm_script_extracts_before_it_trains(tmp_path):
+    """Here mmtkit is a stand-in too, which notes how it is called."""
+    steps = ["train/a/1", "features", "more-features/test-1", "report"]
+    listing = "\\n".join(f"{step}\\tready" for step in steps)
+    mmtkit = ["#!/bin/bash", f'[[ ${{@: -1}} == --list ]] && printf "{listing}" || echo "${{@:7}}"']
+    write(tmp_path / "mmtkit", mmtkit).chmod(0o755)
+    write(tmp_path / "sbatch", [SBATCH]).chmod(0o755)
+    environment = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    script = ["bash", ROOT / "examples/slurm.sh", "grid.toml", "out"]
+    done = subprocess.run(script, env=environment, capture_output=True, text=True)
+    assert done.stderr.split()[1::2] == ["features", "more-features/test-1", "train/a/1"]
 
 
 def test_the_example_config_is_valid(data, tmp_path):

@@ -1,6 +1,5 @@
 import json
 import shutil
-import subprocess
 import time
 import tomllib
 
@@ -12,7 +11,8 @@ from mmtkit import models, studies
 from mmtkit.core import InputError
 from mmtkit.studies.search.ranges import Range, Span
 from mmtkit.studies.search.trials import Advisor, Trial
-from tests.support import ROOT, TINY, command, refusal, run, run_json
+from tests.forks import Fork
+from tests.support import ROOT, TINY, refusal, run, run_json
 
 pytest.importorskip("optuna")
 
@@ -94,12 +94,10 @@ def test_a_killed_search_ends_with_the_trials_of_an_unbroken_one(finished, tmp_p
     arguments = ["study", "search", "--config", copy / "search.toml", "-o", copy / "out"]
     for name in ("trial/6", "trial/7", "trial/8", "report"):
         shutil.rmtree(copy / "out" / name)
-    process = subprocess.Popen(command(*arguments), stderr=subprocess.DEVNULL)
-    while not ((trial := Trial.read(copy / "out/trial/6")) and len(trial.curve) > 1):
-        assert process.poll() is None
-        time.sleep(0.002)
-    process.kill()
-    process.wait()
+    with Fork(*arguments) as process:  # which is killed when the block ends
+        while not ((trial := Trial.read(copy / "out/trial/6")) and len(trial.curve) > 1):
+            assert process.poll() is None
+            time.sleep(0.002)
 
     def findings(result):
         return [{**trial, "seconds": None} for trial in result["trials"]]
