@@ -2,7 +2,7 @@ from . import networks
 from .api import pretrain, train, train_captioner, translator_architecture
 from .architectures import architecture_name, find_architecture
 from .choices import CrossAttention
-from .config import Recipe, SearchSettings, TextSettings
+from .config import Recipe, SearchSettings, TextSettings, TrainingSettings
 from .contract import check_architecture
 from .devices import find_device
 from .folder.manifest import CHECKPOINT, LOG, load_segmenter
@@ -44,6 +44,7 @@ __all__ = [
     "SpecialIds",
     "TextSettings",
     "Tokenizer",
+    "TrainingSettings",
     "Translation",
     "architecture_name",
     "check_architecture",

@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -80,7 +81,8 @@ def serve(
         shown = f"[{address}]" if ":" in address else address
         click.echo(f"Open http://{shown}:{port} in a browser. Ctrl+C stops the server.")
         config = uvicorn.Config(app, log_level="warning", limit_concurrency=MAX_CONNECTIONS)
-        uvicorn.Server(config).run([listener])
+        with suppress(KeyboardInterrupt):  # the usual way to stop it
+            uvicorn.Server(config).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -30,6 +30,7 @@ from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import class_path
 from mmtkit.core.settings import Settings, flatten, read_toml
 from mmtkit.features import Fit, check_extractor_name
+from mmtkit.models import TextSettings, TrainingSettings
 from mmtkit.studies.runner import NAME_PART
 
 T = TypeVar("T")
@@ -182,6 +183,16 @@ class DataConfig(_Table):
 
     # The papers' studies make corpora as they go, whose pictures cannot be listed beforehand.
     extracts_whole_folder: ClassVar = True
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], section: str = "") -> Self:
+        of_models = {*TextSettings.model_fields, *TrainingSettings.model_fields, "dropout", "beam"}
+        for key in of_models & (values.keys() - cls.model_fields.keys()):
+            raise InputError(
+                f"{key} is a setting of the models. Write it as settings = {{ {key} = ... }}, "
+                "above the first table in square brackets."
+            )
+        return super().parse(values, section)
 
     @classmethod
     def read(cls, path: StrPath) -> Self:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mmtkit import analysis, tokenize
 from mmtkit.core import Corpus, InputError, write_lines
+from mmtkit.core.commands import only_errors_from
 from mmtkit.core.errors import unknown_name
 from mmtkit.core.lines import aligned_length
 from mmtkit.core.manifests import read_json, write_json
@@ -192,7 +193,7 @@ class Evaluation:
         write_measurement(folder, scorer.measure(outputs, corpus[self.config.tgt]))
 
     def _probe(self, model: Judged, test: str, folder: Path) -> None:
-        result = analysis.image_use(
-            model.load(), self.corpus(test), metric=self.scoring.metric("bleu")
-        )
+        bleu = self.scoring.metric("bleu")
+        with only_errors_from("mmtkit.models"):  # translating this set gave the same warnings
+            result = analysis.image_use(model.load(), self.corpus(test), metric=bleu)
         write_json(folder / RESULT, asdict(result))

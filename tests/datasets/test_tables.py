@@ -262,6 +262,12 @@ def test_hindi_visual_genome_as_published(data, tmp_path, part, rows):
     assert list(corpus.rows())[-1] == (en, hi, f"{image}#xywh={','.join(box)}")
 
 
+def test_names_of_pictures_are_not_taken_for_a_language(tmp_path):
+    table = write(tmp_path / "pairs.tsv", [f"{n}.JPG\tA dog.\tEin Hund." for n in range(3)])
+    arguments = "datasets", "table", table, "--columns", "en,de,image", "-o", tmp_path / "all"
+    assert "for en holds names of pictures" in refusal(*arguments)
+
+
 def test_the_python_of_the_docs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "pairs.csv", ["target,source,file", *(f"b{n},a{n},{n}" for n in range(10))])

@@ -26,3 +26,4 @@ def address(served, scenes):
             yield re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
         finally:
             server.send_signal(signal.SIGINT)
+    assert server.returncode == 0

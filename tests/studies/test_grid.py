@@ -287,6 +287,7 @@ def test_a_training_that_is_run_again_and_fails_keeps_its_old_model(folder, fini
     ("old", "new", "message"),
     [
         ("seeds", "seed", "Did you mean 'seeds'"),
+        ("resamples", "max_steps", "settings = { max_steps = ... }"),
         ("[1, 2]", "[1, 1]", "none twice"),
         ('arch = "gated"', 'arc = "gated"', "Did you mean 'systems.gated.arch'"),
         ('arch = "gated"', 'arch = "gate"', "System gated: Unknown architecture"),

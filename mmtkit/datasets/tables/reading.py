@@ -57,6 +57,12 @@ def read_table(
         if blank:
             logger.warning(f"{table.name}: {len(blank):,} with no {name}, first line {blank[0]}.")
     texts = {language: [row[language] for row in rows.values()] for language in wanted.languages}
+    for language, lines in texts.items():
+        if 2 * sum(map(_is_picture_name, lines)) > len(lines):
+            raise InputError(
+                f"{table.name}: the column for {language} holds names of pictures, such as "
+                f"{next(filter(_is_picture_name, lines))!r}. Check the order of --columns."
+            )
     images = [row[IMAGE] for row in rows.values()] if IMAGE in places else None
     return Corpus.from_columns(texts, images, files=[path])
 
@@ -126,6 +132,10 @@ def _whole_rows(
         )
     dropped.report(table.name)
     return rows
+
+
+def _is_picture_name(cell: str) -> bool:
+    return " " not in cell and cell.lower().endswith((".jpg", ".jpeg", ".png", ".webp"))
 
 
 def _one_line(cell: str) -> str:

@@ -56,7 +56,9 @@ class TrainingRecord:
         if not (folder / RECORD).exists():
             raise already_exists(folder, "It has no training state to resume. ")
         if not self.resume:
-            raise already_exists(folder, "Add --resume to go on with its training. ")
+            ended = "summary" in read_json(folder / RECORD)
+            advice = "Add --resume to go on with its training. "
+            raise already_exists(folder, "Its training has ended. " if ended else advice)
         if changes := self._changes(folder):
             raise self._cannot_resume("; ".join(changes))
         return folder
@@ -101,7 +103,7 @@ class TrainingRecord:
         ]
 
     def _cannot_resume(self, reason: str) -> InputError:
-        remedy = "Repeat the first command, or choose another output."
+        remedy = "Repeat the first command, choose another output, or start again with --force."
         return InputError(f"Cannot resume {self.folder}: {reason}. {remedy}")
 
 

@@ -22,9 +22,9 @@ class VisualAdapterSettings(AdapterSettings, FeatureSettings):
     mask_rate: Annotated[Rate, Field(gt=0)] = 0.25
     """For visual adapters, it is the share of a masked source's tokens."""
     masked_share: Annotated[float, Field(ge=0, le=1), TUNABLE] = 0.5
-    """With `vgamt`, the share of batches that fill in a masked source."""
+    """With the objective `vgamt`, the share of batches that fill in a masked source."""
     kl_weight: Annotated[NonNegativeFloat, TUNABLE] = 0.1
-    """With `zerommt`, the weight of the loss that keeps the model near the base model."""
+    """With the objective `zerommt`, the weight of the loss that keeps it near the base model."""
 
 
 class Adapter(nn.Module):

@@ -18,7 +18,8 @@ class ObjectRelationSettings(FusionSettings):
     region_dropout: Rate = 0.5
     """The dropout of a region, once it is projected to the width of the network."""
     box_size_offset: NonNegativeFloat = 0.0
-    """Added to each box's width and height. Its authors' code adds 1, which flattens all sizes."""
+    """Added to each box's width and height. The code of Herdade et al. (2019) adds 1, which makes
+    all boxes seem of nearly one size."""
 
 
 def box_relations(boxes: Tensor, size_offset: float = 0.0) -> Tensor:
