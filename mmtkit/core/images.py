@@ -1,5 +1,7 @@
 """Image ids, and the arrays that stand for images."""
 
+from __future__ import annotations
+
 import posixpath
 import re
 import shlex
@@ -7,12 +9,13 @@ import unicodedata
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, NamedTuple
 
 from mmtkit.core.errors import InputError
+
+if TYPE_CHECKING:  # `tokenize` starts faster without NumPy
+    import numpy as np
+    from numpy.typing import NDArray
 
 # Pillow opens these only with a plug-in, or from some version on.
 PLUGIN_EXTENSIONS = ("avif", "heic", "heif", "hif", "jxl")
@@ -202,7 +205,7 @@ class Provenance:
     weights: str | None = None
     preprocessing: Mapping[str, str | int | float] = field(default_factory=dict)
 
-    def conflicts(self, other: "Provenance") -> list[str]:
+    def conflicts(self, other: Provenance) -> list[str]:
         """Each fact that both state, and state differently. Precision changes only the rounding."""
         mine, theirs = (
             {"extractor": p.extractor, "weights": p.weights, **p.preprocessing}

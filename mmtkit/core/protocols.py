@@ -1,18 +1,19 @@
 """The interfaces where subpackages meet. An implementation inherits nothing."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Protocol, Union, runtime_checkable
 
-import numpy as np
-from numpy.typing import NDArray
-
 from mmtkit.core.images import FeatureInfo, ImageBatch
 from mmtkit.core.tabular import Record, Tabular
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # `tokenize` starts faster without NumPy
+    import numpy as np
+    from numpy.typing import NDArray
     from PIL.Image import Image
 
 Picture = Union[str, PathLike[str], "Image"]  # an image id, a picture's path, or a picture
@@ -43,7 +44,7 @@ class Pictures(Protocol):
 
     def __contains__(self, image_id: object, /) -> bool: ...
 
-    def open(self, image_id: str, /) -> "Image": ...
+    def open(self, image_id: str, /) -> Image: ...
 
 
 class PictureReader(Protocol):
@@ -63,7 +64,7 @@ class PictureReader(Protocol):
 
 @runtime_checkable
 class PictureMatcher(Protocol):
-    def fit(self, texts: Sequence[str], pictures: Sequence["Image"]) -> NDArray[np.float32]:
+    def fit(self, texts: Sequence[str], pictures: Sequence[Image]) -> NDArray[np.float32]:
         """For each pair, how much better the text fits its picture than it fits just any picture.
 
         It is a natural logarithm of odds: 0 says nothing, and the higher the better. A pair's fit

@@ -33,9 +33,12 @@ def stream_strings(name: str, items: Iterable[Any]) -> Iterator[str]:
     """Like `as_strings`, for more lines than memory holds."""
     _check_flat(name, items)
     for index, item in enumerate(items):
-        if not isinstance(item, str | os.PathLike):
+        if type(item) is str:
+            yield item
+        elif isinstance(item, str | os.PathLike):
+            yield str(os.fspath(item))
+        else:
             raise InputError(f"{name}[{index}] must be a string, and is {item!r:.60}.")
-        yield str(os.fspath(item))
 
 
 def check_lists(**lists: Sized | None) -> None:

@@ -11,7 +11,7 @@ _WORD = re.compile(r"[^\s\x00-\x1f\x7f-\x9f]+")
 
 def words(text: str) -> list[str]:
     """Split at every Unicode space and control character."""
-    return _WORD.findall(text)
+    return text.split() if text.isprintable() else _WORD.findall(text)  # the first is faster
 
 
 def compose(text: str) -> str:

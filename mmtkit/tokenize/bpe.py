@@ -6,10 +6,10 @@ import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import redirect_stderr
+from itertools import chain
 from typing import Any
 
 from subword_nmt.apply_bpe import BPE
-from subword_nmt.learn_bpe import learn_bpe
 
 from mmtkit.core.errors import InputError
 from mmtkit.core.lines import read_lines, write_lines
@@ -18,12 +18,12 @@ from mmtkit.core.outputs import StrPath
 from mmtkit.core.progress import progress_bar
 from mmtkit.core.sequences import stream_strings
 from mmtkit.core.text import words
+from mmtkit.tokenize.word_cache import WordCache
 
 JOINER = "@@"
 
 _HEADER = "#version:"
 _WHOLE_WORDS = "#whole-words:"  # ends the merges; one word a line follows
-_MAX_CACHED_WORDS = 40_000
 
 
 class Bpe:
@@ -43,6 +43,7 @@ class Bpe:
         self.merges, self.version, self.whole_words = tuple(merges), version, frozenset(whole_words)
         # subword-nmt exits on codes without a merge. No word holds a tab, so this never applies.
         self._bpe = BPE(io.StringIO("\n".join([*self._codes(), "\t \t"])))
+        self._cache = WordCache(self._split)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Bpe, (self.merges, self.version, self.whole_words)
@@ -74,7 +75,9 @@ class Bpe:
     @classmethod
     def learn(cls, lines: Iterable[str], merges: int) -> Bpe:
         """Learn up to `merges` merges from lines of words; fewer if no pair is left twice."""
-        counts = Counter(word for line in stream_strings("lines", lines) for word in words(line))
+        from subword_nmt.learn_bpe import learn_bpe  # slow to import
+
+        counts = _word_counts(lines)
         if all(len(word) == 1 for word in counts):  # no pair at all: subword-nmt would raise
             return cls()
         codes = io.StringIO()
@@ -91,7 +94,7 @@ class Bpe:
         """
         if min_count < 1:
             raise InputError(f"The least count must be at least 1, not {min_count}.")
-        counts = Counter(word for line in stream_strings("lines", lines) for word in words(line))
+        counts = _word_counts(lines)
         frequent = (word for word, count in counts.items() if count >= min_count)
         split = (word for word in frequent if len(self._bpe.segment_tokens([word])) > 1)
         return Bpe(self.merges, self.version, self.whole_words.union(split))
@@ -107,18 +110,21 @@ class Bpe:
         return [f"{_HEADER} {self.version}", *map(" ".join, self.merges)]
 
     def segment(self, text: str) -> list[str]:
-        if len(self._bpe.cache) > _MAX_CACHED_WORDS:
-            self._bpe.cache.clear()
-        tokens: list[str] = []
-        for word in words(text):
-            pieces = [word] if word in self.whole_words else self._bpe.segment_tokens([word])
-            if pieces[-1].endswith(JOINER):  # would be taken for a joiner: split off the last @
-                pieces[-1:] = [pieces[-1][:-1] + JOINER, "@"]
-            tokens += pieces
-        return tokens
+        return self._cache.split_all(words(text))
+
+    def _split(self, word: str) -> list[str]:
+        pieces = [word] if word in self.whole_words else self._bpe.segment_tokens([word])
+        self._bpe.cache.clear()  # subword-nmt's own grows without bound
+        if pieces[-1].endswith(JOINER):  # would be taken for a joiner: split off the last @
+            pieces[-1:] = [pieces[-1][:-1] + JOINER, "@"]
+        return pieces
 
     def join(self, tokens: Sequence[str]) -> str:
         return join_subwords(tokens)
+
+
+def _word_counts(lines: Iterable[str]) -> Counter[str]:
+    return Counter(chain.from_iterable(map(words, stream_strings("lines", lines))))
 
 
 def join_subwords(tokens: Sequence[str]) -> str:

@@ -14,6 +14,7 @@ import regex
 from mmtkit.core.text import compose, is_blank, words
 from mmtkit.tokenize.bpe import join_subwords
 from mmtkit.tokenize.japanese import MeCab
+from mmtkit.tokenize.word_cache import WordCache
 
 NO_SPACE = "￭"
 SPACE = "␣"
@@ -52,12 +53,19 @@ class Joiners:
     def __init__(self, *, mecab: bool = False) -> None:
         self.mecab = MeCab() if mecab else None
         self._pieces = _piece_pattern("" if mecab else _HAN)
+        self._cache = WordCache(self._segment)
 
     def segment(self, text: str, before: str = "", after: str = "") -> list[str]:
         """`before` and `after` are protected tokens beside `text`, with any space between."""
+        text = compose(text)
+        if before or after or _UNSPACED_CHARACTER.search(text):
+            return self._segment(text, before, after)
+        return self._cache.split_all(text.split())  # no space needs a mark, so words stand alone
+
+    def _segment(self, text: str, before: str = "", after: str = "") -> list[str]:
         pieces: list[str] = []
         spaced: list[bool] = []  # whether a space comes before each piece
-        for chunk in words(compose(text)):
+        for chunk in text.split():
             found = self._split(chunk)
             pieces += found
             spaced += [True] + [False] * (len(found) - 1)

@@ -3,15 +3,18 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import groupby
 
 from mmtkit.core.errors import InputError
 from mmtkit.core.languages import base_language
 from mmtkit.core.text import compose, words
+from mmtkit.tokenize.word_cache import WordCache
 
 # sacremoses takes half a second to import, so each class imports it when it is made.
 
 GENERIC = "generic"
 
+_MAY_BE_NORMALIZED = re.compile(r"[^\w .,-]")  # each rule of the normaliser needs such a sign
 _APOSTROPHE_IN_WORD = re.compile(r"(?<=\w)’(?=\w)")
 # Outside English, French and Italian, Moses splits off the apostrophe of "geht's", and would
 # join it again as a quotation mark.
@@ -70,7 +73,8 @@ class Normalize:
         self._normalizer = MosesPunctNormalizer(self.lang)
 
     def segment(self, text: str) -> list[str]:
-        return words(self._normalizer.normalize(compose(text)))
+        text = compose(text)
+        return words(self._normalizer.normalize(text) if _MAY_BE_NORMALIZED.search(text) else text)
 
     def join(self, tokens: Sequence[str]) -> str:
         return " ".join(tokens)
@@ -85,9 +89,29 @@ class Moses:
         self.lang, self.escape = _checked_language(lang), escape
         self._tokenizer = MosesTokenizer(self.lang)
         self._detokenizer = MosesDetokenizer(self.lang)
+        self._letters = frozenset(self._tokenizer.IsAlnum)
+        self._cache = WordCache(self._tokenize)
 
     def segment(self, text: str) -> list[str]:
-        text = _APOSTROPHE_IN_WORD.sub("'", compose(text))
+        """Moses leaves a word of letters and digits alone, and of such a neighbour it reads only
+        the first letter of the next. So it is given just the runs of other words, which repeat.
+        """
+        text = compose(text)
+        found = (_APOSTROPHE_IN_WORD.sub("'", text) if "’" in text else text).split()
+        tokens: list[str] = []
+        end = 0
+        for plain, group in groupby(found, self._letters.issuperset):
+            run = list(group)
+            start, end = end, end + len(run)
+            if not plain:
+                before = ["a"] if start else []
+                after = [found[end][0]] if end < len(found) else []
+                split = self._cache[" ".join(before + run + after)]
+                run = split[len(before) : len(split) - len(after)]
+            tokens += run
+        return tokens
+
+    def _tokenize(self, text: str) -> list[str]:
         return self._tokenizer.tokenize(text, escape=self.escape)
 
     def join(self, tokens: Sequence[str]) -> str:

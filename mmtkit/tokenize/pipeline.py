@@ -14,7 +14,6 @@ from mmtkit.core.manifests import digest, read_manifest, write_json
 from mmtkit.core.outputs import StrPath, already_exists, atomic_path
 from mmtkit.core.protocols import Segmenter
 from mmtkit.core.sequences import as_list, as_strings
-from mmtkit.core.settings import Settings
 from mmtkit.core.text import check_token, is_blank, words
 from mmtkit.tokenize.bpe import Bpe
 from mmtkit.tokenize.joiners import Joiners
@@ -23,12 +22,6 @@ from mmtkit.tokenize.steps import load_step, parse_step, save_step, step_name
 
 FORMAT_VERSION = 1
 MANIFEST = "pipeline.json"
-
-
-class _Manifest(Settings):
-    format_version: int
-    steps: list[dict[str, str]]
-    protected: list[str]
 
 
 class Pipeline:
@@ -54,7 +47,9 @@ class Pipeline:
 
     def segment(self, text: str) -> list[str]:
         check_type("text", text, str, "one string")
-        parts = self._protected_pattern.split(text) if self.protected else [text]
+        if not self.protected:
+            return self._segment_span("", text, "")
+        parts = self._protected_pattern.split(text)
         spans, kept = parts[::2], parts[1::2]  # re.split puts each protected token between two
         tokens: list[str] = []
         for before, span, after in zip(["", *kept], spans, [*kept, ""], strict=True):
@@ -67,12 +62,15 @@ class Pipeline:
             before += " "
         if after and span and is_blank(span[-1]):
             after = " " + after
+        tokens = [span]
         for step in self.steps:
+            text = " ".join(tokens)
             if isinstance(step, Joiners):
-                span = " ".join(step.segment(span, before, after))
+                tokens = step.segment(text, before, after)
             else:
-                span = " ".join(step.segment(span))
-        return words(span)
+                tokens = step.segment(text)
+        # BPE, the usual last step, gives no token that is empty or holds a space.
+        return tokens if self.steps and type(self.steps[-1]) is Bpe else words(" ".join(tokens))
 
     def join(self, tokens: Sequence[str]) -> str:
         text = " ".join(tokens)
@@ -118,9 +116,11 @@ class Pipeline:
     @classmethod
     def load(cls, folder: StrPath, *, user_modules: Collection[str] = ()) -> Pipeline:
         """Open a saved pipeline. Users' own steps are imported only from `user_modules`."""
+        from mmtkit.tokenize.manifest import Manifest  # pydantic is slow to import
+
         manifest = read_manifest(Path(folder) / MANIFEST, "pipeline", FORMAT_VERSION)
         with blamed_on(str(Path(folder) / MANIFEST)):
-            saved = _Manifest.parse(manifest)
+            saved = Manifest.parse(manifest)
         steps = [load_step(entry, Path(folder), user_modules) for entry in saved.steps]
         return cls(steps, saved.protected)
 

@@ -1,11 +1,26 @@
+import os
+import pickle
 import shutil
+from collections import Counter
+from contextlib import closing
+from itertools import count
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mmtkit.core import InputError, Segmenter, words
-from mmtkit.tokenize import Bpe, Pipeline, SentencePiece, parallel, parse_step, segment_lines
+from mmtkit.tokenize import (
+    Bpe,
+    Pipeline,
+    SentencePiece,
+    map_lines,
+    parallel,
+    parse_step,
+    segment_lines,
+    word_cache,
+)
+from tests.support import SCRIPTS
 
 TEXT = ["A dog runs on the grass.", "Two dogs run.", "犬が草の上を走る。"] * 5
 PIECES = SentencePiece.learn(TEXT, 60)
@@ -69,10 +84,37 @@ def test_a_users_step_is_loaded_only_from_a_module_that_they_name(tmp_path):
 
 def test_several_processes_keep_the_order(monkeypatch):
     monkeypatch.setattr(parallel, "LINES_BEFORE_WORKERS", 10)
+    monkeypatch.setattr(parallel, "SECONDS_BEFORE_WORKERS", 0)
     monkeypatch.setattr(parallel, "LINES_PER_TASK", 7)
     pipeline = Pipeline(["mecab", Bpe.learn(TEXT, 20), PIECES])
-    lines = [f"犬が{number}匹" if number % 9 else "" for number in range(200)]
+
+    def signed(line):
+        return f"{os.getpid()}\t{pipeline.segment(line)}"
+
+    def line(number):
+        return f"犬が{number}匹" if number % 9 else ""
+
+    # The input has no end, since a worker gets no task until it has started.
+    by_process = Counter()
+    with closing(map_lines(signed, map(line, count()), 2)) as results:
+        for number, result in enumerate(results):
+            process, tokens = result.split("\t")
+            assert tokens == str(pipeline.segment(line(number)))
+            by_process[process] += 1
+            if len(by_process) == 2 and min(by_process.values()) > 200:
+                break
+            assert number < 10**6
+    lines = list(map(line, range(200)))
     assert list(segment_lines(pipeline, lines, 2)) == list(segment_lines(pipeline, lines, 1))
+
+
+@pytest.mark.parametrize("step", ["joiners", "moses:en"])
+def test_a_full_cache_of_words_and_a_copy_split_alike(step, monkeypatch):
+    expected = list(map(Pipeline([step, Bpe.learn(TEXT, 20)]).segment, SCRIPTS))
+    monkeypatch.setattr(word_cache, "MAX_WORDS", 3)
+    pipeline = Pipeline([step, Bpe.learn(TEXT, 20)])
+    for used in (pipeline, pipeline, pickle.loads(pickle.dumps(pipeline))):
+        assert list(map(used.segment, SCRIPTS)) == expected
 
 
 @pytest.mark.parametrize(
