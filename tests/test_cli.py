@@ -33,6 +33,21 @@ def test_light_commands_do_not_import_torch(arguments, scenes, tmp_path):
     assert python(RUN_AND_LIST_MODULES, *arguments).endswith("torch imported: False\n")
 
 
+@pytest.mark.parametrize(
+    ("arguments", "unused"),
+    [
+        ("analysis score {text} --ref {text} --lang en", "scipy pydantic rich jinja2 sacremoses"),
+        ("tokenize apply -s joiners -i {text}", "numpy pydantic rich loky"),
+    ],
+)
+def test_short_commands_do_not_import_what_they_do_not_use(arguments, unused, tmp_path):
+    text = write(tmp_path / "text", ["A dog runs fast."])
+    code = RUN_AND_LIST_MODULES + "print(*sys.modules)"
+    modules = python(code, *(part.format(text=text) for part in arguments.split())).split()
+    assert "click" in modules
+    assert not set(unused.split()) & set(modules)
+
+
 ASK_FOR_HELP = """
 import sys
 from mmtkit.cli import main

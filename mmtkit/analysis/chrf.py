@@ -1,15 +1,15 @@
 """chrF (Popović, 2015). sacrebleu shows none of the counts that a test must resample."""
 
-from collections.abc import Hashable, Sequence
-from operator import add
+from collections.abc import Sequence
 
+import numpy as np
 from sacrebleu.metrics import CHRF
 
-from mmtkit.core.sacre import SacreMetric, bag, signature_of
+from mmtkit.core.ngrams import Counts, ngram_matches, ngram_totals
+from mmtkit.core.sacre import SacreMetric, missing, signature_of
+from mmtkit.core.score_arguments import References
 
 ORDER, BETA = 6, 2
-
-_Ngrams = list[set[Hashable]]  # by order
 
 
 class Chrf(SacreMetric):
@@ -35,28 +35,30 @@ class Chrf(SacreMetric):
         precision, recall = precision / orders, recall / orders
         return 100 * ((1 + BETA**2) * precision * recall / (BETA**2 * precision + recall))
 
-    def _prepare(self, references: list[list[str]]) -> tuple[list[list[_Ngrams]], str]:
+    def _adapt(self, references: list[list[str]]) -> str:
         sacrebleu = CHRF(char_order=ORDER, beta=BETA, lowercase=self._lowercase)
-        ngrams = [list(map(self._ngrams, lines)) for lines in references]
-        return ngrams, signature_of(sacrebleu, references)
+        return signature_of(sacrebleu, references)
 
-    def _count(self, hypothesis: str, prepared: list[_Ngrams]) -> list[int]:
-        """Against the reference that it fits best."""
-        written = self._ngrams(hypothesis)
-        candidates = [_counts(written, expected) for expected in prepared]
-        return max(candidates, key=self.total) if len(candidates) > 1 else candidates[0]
+    def _count(self, hypotheses: Sequence[str], references: References) -> Counts:
+        """Each against the reference that it fits best."""
+        written = self._characters(hypotheses)
+        by_set = np.stack([_counts(written, self._characters(lines)) for lines in references])
+        if len(references) == 1:
+            return by_set[0]
+        scores = np.array([list(map(self.total, rows)) for rows in by_set.tolist()])
+        scores[missing(references)] = -1
+        return by_set[scores.argmax(0), np.arange(len(hypotheses))]
 
-    def _ngrams(self, line: str) -> _Ngrams:
-        text = "".join((line.lower() if self._lowercase else line).split())
-        ngrams = [list(text)]
-        for order in range(1, ORDER):  # each n-gram, and the character after it
-            ngrams.append(list(map(add, ngrams[-1], text[order:])))
-        return list(map(bag, ngrams))
+    def _characters(self, lines: Sequence[str | None]) -> list[str]:
+        texts = (line or "" for line in lines)
+        return ["".join((text.lower() if self._lowercase else text).split()) for text in texts]
 
 
-def _counts(written: _Ngrams, expected: _Ngrams) -> list[int]:
+def _counts(hypotheses: list[str], references: list[str]) -> Counts:
     """Three for each order. One that is longer than the reference costs no precision."""
-    counts = []
-    for found, wanted in zip(written, expected, strict=True):
-        counts += [len(found) if wanted else 0, len(wanted), len(found & wanted)]
-    return counts
+    lengths = np.array([list(map(len, hypotheses)), list(map(len, references))])
+    text = "".join([*hypotheses, *references])
+    symbols = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+    written, expected = ngram_totals(lengths, ORDER)  # each (sentences, ORDER)
+    counts = [np.where(expected, written, 0), expected, ngram_matches(symbols, lengths, ORDER)]
+    return np.stack(counts, -1).reshape(len(hypotheses), 3 * ORDER)

@@ -1,23 +1,21 @@
 """COMET through the unbabel-comet package, which is the `comet` extra."""
 
 import logging
+import math
 import os
 import pickle
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
-from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
-from statistics import fmean
 from typing import Any
-from unittest.mock import patch
 
 from mmtkit.core.arguments import as_path
 from mmtkit.core.errors import InputError, MmtkitError
 from mmtkit.core.hardware import choose_device
-from mmtkit.core.manifests import file_digest
+from mmtkit.core.manifests import file_digest, package_versions
 from mmtkit.core.measurement import Measurement, MeasuringMetric
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.plugins import import_extra
@@ -66,9 +64,10 @@ class Comet(MeasuringMetric):
         with _quiet():
             network, name = _load(*self._checkpoint)
             scores = iter(network.predict(samples, **self._predict_options()).scores)
-        means = [fmean(islice(scores, len(lines))) for lines in expected]
+        means = [math.fsum(islice(scores, len(lines))) / len(lines) for lines in expected]
         count = reference_count(expected)
-        signature = f"nrefs:{count}|model:{name}|version:{version('unbabel-comet')}"
+        version = package_versions("unbabel-comet")["unbabel-comet"]
+        signature = f"nrefs:{count}|model:{name}|version:{version}"
         return Measurement.of_scores(means, self.name, signature)
 
     def _predict_options(self) -> dict[str, Any]:
@@ -107,6 +106,8 @@ def find_checkpoint(model: StrPath) -> tuple[Path, str]:
 
 @lru_cache(1)
 def _load(checkpoint: Path, name: str) -> tuple[Any, str]:
+    from unittest.mock import patch  # slow to import, and `score` imports this module
+
     # Lightning would otherwise unpickle the checkpoint freely, and so run any code in it.
     with patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD="1"):
         os.environ.pop("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", None)

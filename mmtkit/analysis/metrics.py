@@ -6,13 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self, get_args
 
-from mmtkit.analysis.chrf import Chrf
-from mmtkit.analysis.cider import Cider
-from mmtkit.analysis.comet import DEFAULT_MODEL, Comet
-from mmtkit.analysis.meteor import Meteor
+from mmtkit import analysis
+from mmtkit.analysis.comet import DEFAULT_MODEL
 from mmtkit.analysis.own_metrics import import_metric
-from mmtkit.analysis.ribes import Ribes
-from mmtkit.analysis.ter import Ter
 from mmtkit.core.arguments import check_language, check_type
 from mmtkit.core.bleu import Bleu
 from mmtkit.core.errors import InputError, unknown_name
@@ -25,14 +21,15 @@ from mmtkit.core.score_checks import check_texts
 MetricName = Literal["bleu", "chrf", "ter", "ribes", "meteor", "cider", "comet"]
 
 METRICS = get_args(MetricName)
+# Each class's `name`. Only the metrics that are used get imported, with their libraries.
 SCORE_NAMES = {
-    "bleu": Bleu.name,
-    "chrf": Chrf.name,
-    "ter": Ter.name,
-    "ribes": Ribes.name,
-    "meteor": Meteor.name,
-    "cider": Cider.name,
-    "comet": Comet.name,
+    "bleu": "BLEU",
+    "chrf": "chrF2",
+    "ter": "TER",
+    "ribes": "RIBES",
+    "meteor": "Meteor",
+    "cider": "CIDEr",
+    "comet": "COMET",
 }
 
 _MOSES_ESCAPE = re.compile(r"(?:^| )&(?:apos|quot);")
@@ -120,22 +117,22 @@ class Scoring:
         if name == "comet":
             if sources is None:
                 raise InputError("COMET reads the source sentences too. Pass them as sources.")
-            return Comet(sources, self.comet_model, self.device)
+            return analysis.Comet(sources, self.comet_model, self.device)
         tokenized = self.tokenized or self.protocol is not None
         splitting = {"tokenized": tokenized, "lowercase": self.lowercase}
         metric: MeasuringMetric
         if name == "bleu":
             metric = Bleu(self.lang, **splitting)
         elif name == "chrf":
-            metric = Chrf(lowercase=self.lowercase)
+            metric = analysis.Chrf(lowercase=self.lowercase)
         elif name == "ter":
-            metric = Ter(self.lang, tokenized=tokenized)
+            metric = analysis.Ter(self.lang, tokenized=tokenized)
         elif name == "ribes":
-            metric = Ribes(self.lang, **splitting)
+            metric = analysis.Ribes(self.lang, **splitting)
         elif name == "meteor":
-            metric = Meteor(self.lang, **splitting, jar=self.meteor_jar)
+            metric = analysis.Meteor(self.lang, **splitting, jar=self.meteor_jar)
         elif name == "cider":
-            metric = Cider(self.lang, **splitting)
+            metric = analysis.Cider(self.lang, **splitting)
         else:
             metric = import_metric(name, lang=self.lang, **splitting, sources=sources)
         return Segmented(metric, self.protocol[1], self.protocol[0]) if self.protocol else metric

@@ -1,11 +1,11 @@
 """Is one system better than another? Paired tests over sentences, and over runs."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, get_args
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
 from mmtkit.core.arguments import as_count, check_type
@@ -22,8 +22,10 @@ DEFAULT_RESAMPLES = 10_000
 MIN_RESAMPLES, MAX_RESAMPLES = 100, 1_000_000
 SIGNIFICANCE_LEVEL = 0.05
 
+MAX_UNITS = 10_000  # that are resampled; a larger test set is dealt into so many groups
+
 _ROUNDING = 1e-9  # differences this close are ties
-_BLOCK_CELLS = 2**22  # resamples are drawn in blocks, so that memory follows the test set
+_BLOCK_CELLS = 2**17  # resamples are drawn in blocks that fit the processor's cache
 
 
 @dataclass(frozen=True)
@@ -160,12 +162,14 @@ class _System:
         self.scores = np.clip([run.score.score for run in runs], *self.bounds)
         self.mean = float(self.scores.mean())
         self.spread = float(self.scores.std(ddof=1)) if len(runs) > 1 else None
-        rng, size = np.random.default_rng([seed, 0]), len(runs[0].sentences)
+        self.units = np.stack([_units(run.statistics, seed) for run in runs])  # (runs, units, k)
+        rng, size = np.random.default_rng([seed, 0]), len(self.units[0])
         blocks = []
         for count in _block_sizes(resamples, size):
             drawn = rng.integers(size, size=(count, size)) + size * np.arange(count)[:, None]
             times = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
-            blocks.append([_totals(run, times.astype(float) @ run.statistics) for run in runs])
+            sums = times.astype(float) @ self.units  # (runs, count, k)
+            blocks.append(list(map(_totals, runs, sums)))
         self.samples = np.concatenate(blocks, 1)  # (runs, resamples)
         self.sample_means = self.samples.mean(0)
 
@@ -194,7 +198,7 @@ def _test(baseline: _System, system: _System, test: Test, resamples: int, seed: 
         if test == "bootstrap":
             by_chance = np.abs(deltas) - np.abs(deltas).mean()  # as in sacrebleu
         else:
-            by_chance = _swapped_differences(baseline.runs[0], system.runs[0], resamples, seed)
+            by_chance = _swapped_differences(baseline, system, resamples, seed)
         p_value = (int((by_chance >= abs(delta) - _ROUNDING).sum()) + 1) / (resamples + 1)
         interval, name = _percentiles(deltas), test
     width = system.bounds[1] - system.bounds[0]
@@ -202,16 +206,26 @@ def _test(baseline: _System, system: _System, test: Test, resamples: int, seed: 
     return {"delta": delta, "delta_interval": interval, "p_uncorrected": p_value, "test": name}
 
 
-def _swapped_differences(a: Measurement, b: Measurement, trials: int, seed: int) -> NDArray:
-    """How far apart two systems are once each sentence has changed sides with probability 1/2."""
-    rng, size = np.random.default_rng([seed, 1]), len(a.sentences)
-    moved = np.concatenate(
-        [
-            rng.integers(2, size=(count, size), dtype=bool) @ (b.statistics - a.statistics)
-            for count in _block_sizes(trials, size)
-        ]
-    )
-    return np.abs(_totals(a, a.statistics.sum(0) + moved) - _totals(a, b.statistics.sum(0) - moved))
+def _units(statistics: NDArray, seed: int) -> NDArray:
+    """The rows to resample: the sentences' or, in a large test set, the sums of random groups.
+
+    A sum over groups varies as much as the sum over their sentences, so the tests and intervals
+    stay valid, and their time stops growing. One seed gives all systems the same groups.
+    """
+    sentences = len(statistics)
+    if sentences <= MAX_UNITS:
+        return statistics
+    shuffled = np.random.default_rng([seed, 2]).permutation(statistics)
+    return np.add.reduceat(shuffled, range(0, sentences, math.ceil(sentences / MAX_UNITS)))
+
+
+def _swapped_differences(first: _System, second: _System, trials: int, seed: int) -> NDArray:
+    """How far apart two single runs are once each unit has changed sides with probability 1/2."""
+    run, a, b = first.runs[0], first.units[0], second.units[0]
+    rng, gaps = np.random.default_rng([seed, 1]), b - a
+    swaps = (rng.integers(2, size=(n, len(a)), dtype=bool) for n in _block_sizes(trials, len(a)))
+    moved = np.concatenate([swapped.astype(float) @ gaps for swapped in swaps])  # (trials, k)
+    return np.abs(_totals(run, a.sum(0) + moved) - _totals(run, b.sum(0) - moved))
 
 
 def _t_estimate(
@@ -231,7 +245,9 @@ def _t_estimate(
     doubt = sum((s.scores.var(ddof=1) * w) ** 2 / (len(s.runs) - 1) for s, w in weights.items())
     fewest = min(len(system.runs) for system in weights) - 1
     freedom = max(fewest, variance**2 / doubt) if doubt else np.inf
-    distribution = scipy.stats.t(freedom, scale=variance**0.5)
+    from scipy import stats  # slow to import, and single runs do without
+
+    distribution = stats.t(freedom, scale=variance**0.5)
     margin = float(distribution.ppf(0.975))
     p_value = float(2 * distribution.sf(abs(value))) if abs(value) > _ROUNDING else 1.0
     return (value - margin, value + margin), p_value

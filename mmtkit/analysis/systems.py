@@ -93,7 +93,8 @@ class Runs:
             with blamed_on(display_name(path)):
                 return metric.measure(self.outputs[path], *self.references)
 
-        shown = metric_name != "comet"  # which has its own bar
+        # COMET has its own bar, and a bar of one step would tell nothing.
+        shown = metric_name != "comet" and len(self.systems) > 1
         with progress_bar("Scoring", len(self.systems), show=shown) as bar:
             systems = bar.over(self.systems.items())
             return {name: list(map(measured, paths)) for name, paths in systems}

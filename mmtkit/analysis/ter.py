@@ -10,7 +10,7 @@ from mmtkit.core.arguments import check_language
 from mmtkit.core.errors import InputError
 from mmtkit.core.languages import base_language
 from mmtkit.core.sacre import SacreMetric, signature_of
-from mmtkit.core.score_arguments import References
+from mmtkit.core.score_arguments import References, by_sentence
 from mmtkit.core.scripts import UNSPACED, Script, main_script
 
 MAX_TER_WORDS = 300  # its search for shifts takes seconds on such a line
@@ -47,11 +47,11 @@ class Ter(SacreMetric):
                     "Split it into sentences, or use another metric."
                 )
         if self._by_grapheme:
-            self._check_graphemes()
+            self._check_graphemes(references)
 
-    def _check_graphemes(self) -> None:
-        for number, lines in enumerate(self._prepared, 1):
-            if max(len(line.split()) for line in lines) > MAX_TER_GRAPHEMES:
+    def _check_graphemes(self, references: References) -> None:
+        for number, lines in enumerate(by_sentence(references), 1):
+            if max(len(self._split(line).split()) for line in lines) > MAX_TER_GRAPHEMES:
                 raise InputError(
                     f"Line {number} of the references has more than {MAX_TER_GRAPHEMES:,} letters, "
                     "too many for TER. Split it into sentences, or use another metric."
@@ -63,18 +63,19 @@ class Ter(SacreMetric):
             return 100.0 if edits else 0.0
         return 100 * (edits / length)
 
-    def _prepare(self, references: list[list[str]]) -> tuple[list[list[str]], str]:
+    def _adapt(self, references: list[list[str]]) -> str:
         script = self._script or main_script(chain(*references))
         self._sacrebleu = TER(asian_support=script == "han", normalized=script == "han")
         self._by_grapheme = script == "unspaced"
         signature = signature_of(self._sacrebleu, references)
-        if self._by_grapheme:
-            signature += "|split:graphemes"
-        return [list(map(self._split, lines)) for lines in references], signature
+        return f"{signature}|split:graphemes" if self._by_grapheme else signature
 
-    def _count(self, hypothesis: str, prepared: list[str]) -> list[float]:
-        found = self._sacrebleu.sentence_score(self._split(hypothesis), prepared)
-        return [found.num_edits, found.ref_length]
+    def _count(self, hypotheses: Sequence[str], references: References) -> list[list[float]]:
+        scores = (
+            self._sacrebleu.sentence_score(self._split(line), list(map(self._split, own)))
+            for line, own in zip(hypotheses, by_sentence(references), strict=True)
+        )
+        return [[score.num_edits, score.ref_length] for score in scores]
 
     def _split(self, line: str) -> str:
         return _GRAPHEME.sub(r" \g<0> ", line) if self._by_grapheme else line

@@ -1,15 +1,16 @@
 """BLEU, which both training and analysis need."""
 
 import logging
-from collections.abc import Hashable, Sequence
-from functools import reduce
-from itertools import chain
-from operator import and_, or_
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain, count
 
+import numpy as np
 from sacrebleu.metrics import BLEU
 
-from mmtkit.core.sacre import SacreMetric, bag, signature_of
+from mmtkit.core.ngrams import Counts, ngram_matches, ngram_totals
+from mmtkit.core.sacre import SacreMetric, missing, signature_of
 from mmtkit.core.score_arguments import References
 from mmtkit.core.score_checks import has_split_punctuation
 from mmtkit.core.word_splitter import WordSplitter
@@ -17,13 +18,6 @@ from mmtkit.core.word_splitter import WordSplitter
 logger = logging.getLogger(__name__)
 
 ORDER = 4
-
-
-class _Expected(NamedTuple):
-    """Of one sentence's references."""
-
-    lengths: list[int]
-    ngrams: list[set[Hashable]]  # by order; each as often as any one reference has it
 
 
 class Bleu(SacreMetric):
@@ -55,30 +49,29 @@ class Bleu(SacreMetric):
         return _bleu(sums, effective_order=False)
 
     def _sentence_score(self, counts: Sequence[float]) -> float:
-        return _bleu(counts, effective_order=True)
+        return _sentence_bleu(*counts)
 
-    def _prepare(self, references: list[list[str]]) -> tuple[list[_Expected], str]:
+    def _adapt(self, references: list[list[str]]) -> str:
         self._split.adapt(chain(*references))
-        signature = signature_of(self._split.sacrebleu, references)
-        return list(map(self._expected, references)), signature
+        return signature_of(self._split.sacrebleu, references)
 
-    def _expected(self, references: list[str]) -> _Expected:
-        tokens = list(map(self._split, references))
-        by_order = zip(*map(_ngrams, tokens), strict=True)
-        return _Expected(list(map(len, tokens)), [reduce(or_, bags) for bags in by_order])
-
-    def _count(self, hypothesis: str, prepared: _Expected) -> list[int]:
+    def _count(self, hypotheses: Sequence[str], references: References) -> Counts:
         """Its length, the nearest reference's, and by order its matches and then its n-grams."""
-        tokens = self._split(hypothesis)
-        length = len(tokens)
-        nearest = min(prepared.lengths, key=lambda other: (abs(other - length), other))
-        matches = map(len, map(and_, _ngrams(tokens), prepared.ngrams))
-        return [length, nearest, *matches, *(max(0, length - n) for n in range(ORDER))]
+        lines = [self._split(line or "") for line in chain(hypotheses, *references)]
+        numbers: dict[str, int] = defaultdict(count().__next__)
+        symbols = np.fromiter(map(numbers.__getitem__, chain(*lines)), np.int64)
+        lengths = np.fromiter(map(len, lines), np.int64).reshape(-1, len(hypotheses))
+        written, expected = lengths[0], lengths[1:]  # (sentences,) and (sets, sentences)
+        distance = np.abs(expected - written) + (expected > written) / 2  # the shorter wins a tie
+        distance[missing(references)] = np.inf
+        nearest = np.take_along_axis(expected, distance.argmin(0)[None], 0)[0]
+        matches = ngram_matches(symbols, lengths, ORDER)
+        return np.column_stack([written, nearest, matches, ngram_totals(written, ORDER)])
 
 
-def _ngrams(tokens: list[str]) -> list[set[Hashable]]:
-    shifted = [tokens[start:] for start in range(ORDER)]
-    return [bag(list(zip(*shifted[:order], strict=False))) for order in range(1, ORDER + 1)]
+@lru_cache(maxsize=2**15)  # the counts of sentences are small numbers, and often repeat
+def _sentence_bleu(*counts: float) -> float:
+    return _bleu(counts, effective_order=True)
 
 
 def _bleu(counts: Sequence, *, effective_order: bool) -> float:

@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import json
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +50,8 @@ def read_manifest(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
 
 
 def package_versions(*packages: str) -> dict[str, str]:
+    from importlib.metadata import version  # slow to import, and most commands do without
+
     return {package: version(package) for package in ("mmtkit", *packages)}
 
 

@@ -1,7 +1,6 @@
 """Writing that loses nothing: a temporary name, then a rename; and never over a result."""
 
 import os
-import secrets
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -9,8 +8,6 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from glob import escape
 from pathlib import Path
 from typing import IO
-
-from filelock import FileLock, Timeout
 
 from mmtkit.core.errors import InputError, MmtkitError
 
@@ -32,7 +29,7 @@ def atomic_path(path: StrPath, *, through_link: bool = True) -> Iterator[Path]:
     """Yield a temporary path, to be made a file or folder. On success it becomes `path`."""
     target = Path(path).resolve() if through_link else Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".{target.name}.{secrets.token_hex(4)}{_PARTIAL}")
+    temporary = target.with_name(f".{target.name}.{os.urandom(4).hex()}{_PARTIAL}")
     try:
         yield temporary
         for file in temporary.rglob("*") if temporary.is_dir() else [temporary]:
@@ -130,6 +127,8 @@ def remove_partials(path: Path) -> None:
 
 
 def _locked(lock: Path, output: StrPath) -> AbstractContextManager[object]:
+    from filelock import FileLock, Timeout  # slow to import, and standard output needs no lock
+
     try:
         return FileLock(lock).acquire(blocking=False)
     except Timeout:

@@ -2,20 +2,15 @@
 
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TypeVar
-
-from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TextColumn,
-    TimeRemainingColumn,
-)
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 from mmtkit.core.team import torchrun_place
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 T = TypeVar("T")
 
@@ -27,12 +22,15 @@ def shows_bars() -> bool:
 
 
 class Bar:
-    def __init__(self, progress: Progress, title: str, total: int | None) -> None:
-        self._progress = progress
-        self._task = progress.add_task(title, total=total, note="")
+    """Without a `progress` to show it, it does nothing."""
+
+    def __init__(self, progress: "Progress | None", title: str, total: int | None) -> None:
+        self._update: Callable[..., None] = lambda **_: None
+        if progress is not None:
+            self._update = partial(progress.update, progress.add_task(title, total=total, note=""))
 
     def advance(self, amount: int = 1) -> None:
-        self._progress.advance(self._task, amount)
+        self._update(advance=amount)
 
     def over(self, items: Iterable[T]) -> Iterator[T]:
         for item in items:
@@ -40,24 +38,29 @@ class Bar:
             self.advance()
 
     def show(self, completed: int, total: int, note: str) -> None:
-        self._progress.update(self._task, completed=completed, total=total, note=note)
+        self._update(completed=completed, total=total, note=note)
+
+
+def _rich_progress() -> "Progress":
+    from rich import console, progress  # slow to import, and only a terminal needs them
+
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.fields[note]}", markup=False),
+        console=console.Console(file=sys.stderr),
+        transient=True,
+        redirect_stdout=False,
+    )
 
 
 @contextmanager
 def progress_bar(title: str, total: int | None = None, *, show: bool = True) -> Iterator[Bar]:
-    progress = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-        TextColumn("{task.fields[note]}", markup=False),
-        console=Console(file=sys.stderr),
-        transient=True,
-        redirect_stdout=False,
-    )
     outermost = _terminal.acquire(blocking=False)
     try:
-        with progress if outermost and show and shows_bars() else nullcontext():
+        with _rich_progress() if outermost and show and shows_bars() else nullcontext() as progress:
             yield Bar(progress, title, total)
     finally:
         if outermost:
@@ -68,4 +71,4 @@ def track(
     items: Iterable[T], title: str, total: int | None = None, *, show: bool = True
 ) -> Iterator[T]:
     with progress_bar(title, total, show=show) as bar:
-        yield from bar.over(items)
+        yield from bar.over(items) if show and shows_bars() else items

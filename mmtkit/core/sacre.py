@@ -1,16 +1,18 @@
 """What sacrebleu's metrics share here: its scores and signatures, with statistics by sentence."""
 
 from abc import abstractmethod
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from mmtkit.core.measurement import Measurement, MeasuringMetric
 from mmtkit.core.protocols import Score
 from mmtkit.core.score_arguments import References, as_test_set, by_sentence
 from mmtkit.core.score_checks import check_texts
+
+BLOCK = 500  # sentences are counted so many at a time, so that their arrays stay small
 
 
 class SacreMetric(MeasuringMetric):
@@ -18,15 +20,15 @@ class SacreMetric(MeasuringMetric):
 
     def __init__(self) -> None:
         self._references: References = []
-        self._prepared: Sequence[Any] = []
         self._signature = ""
 
     @abstractmethod
-    def _prepare(self, references: list[list[str]]) -> tuple[Sequence[Any], str]:
-        """What `_count` needs of each sentence's references, and the signature."""
+    def _adapt(self, references: list[list[str]]) -> str:
+        """Settle what depends on the `references`, which are by sentence. Gives the signature."""
 
     @abstractmethod
-    def _count(self, hypothesis: str, prepared: Any) -> Sequence[float]: ...
+    def _count(self, hypotheses: Sequence[str], references: References) -> ArrayLike:
+        """A row of counts for each sentence."""
 
     def _sentence_score(self, counts: Sequence[float]) -> float:
         return self.total(counts)
@@ -38,18 +40,25 @@ class SacreMetric(MeasuringMetric):
     def measure(self, hypotheses: Sequence[str], *references: Sequence[str]) -> Measurement:
         outputs, sets = as_test_set(hypotheses, references)
         if sets != self._references:  # the next system is usually scored against the same
-            self._prepared, self._signature = self._prepare(by_sentence(sets))
-            self._references = sets
+            self._signature, self._references = self._adapt(by_sentence(sets)), sets
         if self.checks_text:
             self.check(outputs, sets)
-        rows = list(map(self._count, outputs, self._prepared))
-        score = self.total([sum(column) for column in zip(*rows, strict=True)])
-        return Measurement(
-            Score(self.name, score, self._signature),
-            list(map(self._sentence_score, rows)),
-            np.array(rows, dtype=np.float64),
-            self.total,
-        )
+        blocks = []
+        sentences: list[float] = []
+        for start in range(0, len(outputs), BLOCK):
+            block = slice(start, start + BLOCK)
+            counts = self._count(outputs[block], [lines[block] for lines in sets])
+            blocks.append(np.asarray(counts, dtype=np.float64))
+            sentences += map(self._sentence_score, blocks[-1].tolist())
+        rows = np.concatenate(blocks)
+        # Python's sum, which rounds as sacrebleu's does.
+        score = self.total([sum(column.tolist()) for column in rows.T])
+        return Measurement(Score(self.name, score, self._signature), sentences, rows, self.total)
+
+
+def missing(references: References) -> NDArray[np.bool_]:
+    """(sets, sentences): where a set has no reference."""
+    return np.array([[line is None for line in lines] for lines in references])
 
 
 def signature_of(metric: Any, references: list[list[str]]) -> str:
@@ -64,12 +73,3 @@ def reference_count(references: list[list[str]]) -> str:
     """How many references each sentence has, as a signature says it."""
     sizes = set(map(len, references))
     return str(sizes.pop()) if len(sizes) == 1 else "var"
-
-
-def bag(ngrams: Sequence[Hashable]) -> set[Hashable]:
-    """A multiset as a set, in which each repeat has a number. Sets intersect fast."""
-    found = set(ngrams)
-    if len(found) < len(ngrams):
-        counts = Counter(ngrams).items()
-        found.update([(ngram, n) for ngram, count in counts if count > 1 for n in range(1, count)])
-    return found

@@ -1,6 +1,8 @@
 """How the metrics that count words find them: with sacrebleu's tokeniser for the language."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import chain
 
 from sacrebleu.metrics import BLEU
 
@@ -11,6 +13,7 @@ from mmtkit.core.scripts import main_script
 
 _BY_LANGUAGE = {"ja": "ja-mecab", "ko": "ko-mecab", "zh": "zh"}
 _BY_SCRIPT = {"spaced": "13a", "han": "zh", "unspaced": "char"}
+_13A = BLEU(tokenize="13a").tokenizer
 
 
 class WordSplitter:
@@ -38,4 +41,12 @@ class WordSplitter:
 
     def __call__(self, line: str) -> list[str]:
         cased = line.lower() if self.lowercase else line
+        if self.sacrebleu.tokenizer_signature == "13a":
+            return list(chain.from_iterable(map(_split_13a, cased.rstrip().split(" "))))
         return self.sacrebleu.tokenizer(cased.rstrip()).split()
+
+
+@lru_cache(maxsize=2**16)
+def _split_13a(word: str) -> Sequence[str]:
+    """No rule of 13a reaches across a space, or into letters and digits. Words mostly repeat."""
+    return (word,) if word.isalnum() else tuple(_13A(word).split())

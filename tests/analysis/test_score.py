@@ -1,3 +1,4 @@
+import random
 import sys
 from itertools import permutations
 from unicodedata import normalize
@@ -8,7 +9,9 @@ from hypothesis import strategies as st
 from sacrebleu.metrics import BLEU, CHRF, TER
 
 from mmtkit import analysis
+from mmtkit.analysis.metrics import METRICS, SCORE_NAMES
 from mmtkit.core import InputError, Metric, MmtkitError, read_lines
+from mmtkit.core.word_splitter import WordSplitter
 from tests.support import invoke, refusal, run_json, write
 
 OUTPUT = ["A dog runs on the grass.", "Two men sit on a bench, talking.", ""]
@@ -244,3 +247,16 @@ def test_an_option_without_effect_is_refused(tmp_path, options, flag):
     assert f"{flag} has no effect" in refusal(
         *score(tmp_path, OUTPUT, [FIRST], "--lang", "en", *options)
     )
+
+
+def test_words_are_split_as_sacrebleu_splits_whole_lines():
+    parts = [*"aé5.,-&'(\t\n\xa0    ", "<skipped>", "&amp;", "&quot;"]
+    rng, ours = random.Random(0), WordSplitter("en", tokenized=False, lowercase=False)
+    for _ in range(2000):
+        line = "".join(rng.choices(parts, k=rng.randrange(20)))
+        assert ours(line) == ours.sacrebleu.tokenizer(line.rstrip()).split()
+
+
+def test_each_metric_has_the_name_that_files_of_scores_are_checked_by():
+    classes = {name: getattr(analysis, name.capitalize()) for name in METRICS}
+    assert {name: metric.name for name, metric in classes.items()} == SCORE_NAMES

@@ -8,7 +8,7 @@ from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.significance import PairedTest
 
 from mmtkit import analysis
-from mmtkit.analysis import Measurement, compare
+from mmtkit.analysis import Measurement, compare, significance
 from mmtkit.analysis.significance import holm
 from mmtkit.core import InputError, Score
 from tests.support import refusal, run, run_json, write
@@ -183,3 +183,22 @@ def test_a_test_that_would_not_be_used_is_refused(tmp_path, scoring):
     systems = [tmp_path / "run-1", "--system", f"runs={tmp_path}/run-*"]
     message = refusal("analysis", "compare", *systems, *scoring, "--test", "bootstrap")
     assert "--test has no effect" in message
+
+
+@pytest.mark.parametrize("test", ["randomization", "bootstrap"])
+def test_groups_of_sentences_give_the_findings_of_single_ones(test, monkeypatch):
+    rng = np.random.default_rng(2)
+    # Sorted, so that groups of neighbours would vary more than random ones.
+    first = np.sort(rng.exponential(10, 5003))
+    gains = np.sort(rng.normal(0, 3, len(first)))
+    second = first + gains - gains.mean() + 0.06
+    measured = {"a": Measurement.of_scores(first), "b": Measurement.of_scores(second)}
+    single = compare(measured, test=test, resamples=2000).systems[1]
+    monkeypatch.setattr(significance, "MAX_UNITS", 1000)
+    grouped = compare(measured, test=test, resamples=2000).systems[1]
+    assert 0.05 < single.p_value < 0.5
+    assert grouped.score == single.score
+    assert grouped.interval != single.interval
+    assert grouped.p_value == pytest.approx(single.p_value, abs=0.04)
+    for name in ("interval", "delta_interval"):
+        assert np.ptp(getattr(grouped, name)) == pytest.approx(np.ptp(getattr(single, name)), 0.1)

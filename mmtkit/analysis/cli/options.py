@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from mmtkit import tokenize
 from mmtkit.analysis.comet import DEFAULT_MODEL
 from mmtkit.analysis.meteor_jar import JAR_VARIABLE
 from mmtkit.analysis.metrics import METRICS, Scoring, metric_name
-from mmtkit.analysis.reporting.tables import Table, table_format
 from mmtkit.analysis.significance import DEFAULT_RESAMPLES, Test
 from mmtkit.core.commands import (
     check_text_output,
@@ -23,9 +23,9 @@ from mmtkit.core.commands import (
 )
 from mmtkit.core.languages import base_language
 from mmtkit.core.manifests import package_versions, to_json
-from mmtkit.tokenize import Pipeline, multi30k_steps
 
 if TYPE_CHECKING:
+    from mmtkit.analysis.reporting.tables import Table
     from mmtkit.models.cli.opening import LoadedTranslator
 
 
@@ -126,8 +126,10 @@ def make_scoring(
         raise click.UsageError("COMET reads the source sentences too. Give them: --source FILE.")
     elif len(metrics) == 1:
         refuse_unused("on COMET, which reads text as it is", *TEXT_OPTIONS)
-    prescribed = (protocol, Pipeline(multi30k_steps(base_language(lang)))) if protocol else None
-    return Scoring(lang, protocol=prescribed, **options)
+    if not protocol:
+        return Scoring(lang, **options)
+    steps = tokenize.multi30k_steps(base_language(lang))
+    return Scoring(lang, protocol=(protocol, tokenize.Pipeline(steps)), **options)
 
 
 def given_metric(metrics: Sequence[str]) -> str | None:
@@ -147,12 +149,14 @@ def check_test(systems: Mapping[str, Sequence[str]]) -> None:
 
 
 def check_table(path: str | None, force: bool, *inputs: str | None) -> None:
+    from mmtkit.analysis.reporting.tables import table_format
+
     if path:
         table_format(path)
         check_text_output(path, force, *inputs)
 
 
-def show(as_json: bool, figures: dict[str, Any], *parts: str | Table) -> None:
+def show(as_json: bool, figures: dict[str, Any], *parts: "str | Table") -> None:
     if as_json:
         click.echo(to_json(figures | {"versions": package_versions("sacrebleu", "scipy")}))
     else:
