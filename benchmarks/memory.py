@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from peaks import peak_during
 
 from mmtkit import features
 from mmtkit.core import ImageBatch, Provenance, write_lines
@@ -23,29 +24,13 @@ MILLIONS = 3_000_000
 failures: list[str] = []
 
 
-def private_bytes(pid: int) -> int:
-    """Of a process and its descendants: what no file backs, so that the system cannot drop it."""
-    try:
-        fields = dict(
-            line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines()
-        )
-        tasks = Path(f"/proc/{pid}/task").glob("*/children")
-        children = [int(child) for task in tasks for child in task.read_text().split()]
-        own = sum(int(fields[name].split()[0]) for name in ("RssAnon", "RssShmem"))
-    except (OSError, KeyError):  # it has just ended
-        return 0
-    return 1024 * own + sum(map(private_bytes, children))
-
-
 def measure(title: str, arguments: str, folder: Path, limit: float) -> float:
     """The command's peak, in GB."""
-    command, peak, began = [sys.executable, "-m", "mmtkit", *arguments.split()], 0, time.monotonic()
+    command, began = [sys.executable, "-m", "mmtkit", *arguments.split()], time.monotonic()
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
-        while process.poll() is None:
-            peak = max(peak, private_bytes(process.pid))
-            time.sleep(0.02)
-    if process.returncode:
+        status, peak = peak_during(process.wait, process.pid)
+    if status:
         sys.exit((folder / "log").read_text())
     report(f"{title} ({time.monotonic() - began:.0f} s)", peak / 1e9, limit, "GB")
     return peak / 1e9

@@ -1,6 +1,9 @@
 """What the machine offers, told without importing torch."""
 
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -8,6 +11,9 @@ from mmtkit.core.errors import InputError
 from mmtkit.core.team import own_device
 
 Precision = Literal["auto", "float32", "bfloat16"]
+
+# Linux's OpenMP spins for about as long as waking a thread takes, and then sleeps.
+_BRIEF_WAITS = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "2000"}
 
 
 def choose_device(name: str, gpus: int, *, mps: bool = False) -> str:
@@ -35,3 +41,20 @@ def use_bfloat16(precision: Precision, device_type: str) -> bool:
         return precision == "bfloat16"
     flags = Path("/proc/cpuinfo")
     return device_type == "cpu" and flags.exists() and "avx512_bf16" in flags.read_text()
+
+
+@contextmanager
+def brief_waits() -> Iterator[None]:
+    """Let idle threads sleep soon, if torch is imported within the block.
+
+    They would spin for milliseconds, and beside a busy process keep the core from the very thread
+    that they wait for. A user who has set how threads wait keeps that setting.
+    """
+    chosen = os.environ.keys() & {*_BRIEF_WAITS, "KMP_BLOCKTIME"}
+    added = {} if chosen else _BRIEF_WAITS
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)

@@ -18,7 +18,7 @@ from mmtkit.models.data.pairs import ParallelData, TokenArray
 from mmtkit.models.folder.weights import read_tensors
 from mmtkit.models.training import gradients
 from tests.forks import LOOPBACK, PATIENCE, together, two_ranks
-from tests.support import SPECIAL, TINY_ENCODER, TINY_FLAGS, run, run_json, torchrun
+from tests.support import SPECIAL, TINY_ENCODER, TINY_FLAGS, run, run_json, torchrun, train_tiny
 
 EXACT = {"dropout": 0, "batch_sentences": 5, "max_steps": 30, "valid_every": 5, "beam": 1}
 
@@ -100,6 +100,23 @@ def test_large_images_are_taken_in_pieces_unasked(train, alone, tmp_path, monkey
     run(*train, "-o", tmp_path)
     assert sizes == {1, 2}
     assert_same_weights(tmp_path, alone)
+
+
+def test_a_decoder_that_attends_to_regions_gets_smaller_pieces(scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr(gradients, "CPU_IMAGE_VALUES", 20 * 16 * 12)
+    sizes, pieces = {}, gradients.Gradients._pieces
+
+    def watched(self, rows):
+        found = pieces(self, rows)
+        sizes[arch] = max(map(len, found.values()))
+        return found
+
+    monkeypatch.setattr(gradients.Gradients, "_pieces", watched)
+    for arch in ("selective", "doubly-attentive"):
+        settings = {"max_steps": 1, "beam": 1}
+        train_tiny(arch, scenes.train, scenes.val, scenes.store, tmp_path / arch, settings)
+    assert 10 < sizes["selective"] <= 20
+    assert sizes["doubly-attentive"] < 5
 
 
 def test_two_processes_killed_and_resumed_give_the_weights_of_one(train, alone, tmp_path):

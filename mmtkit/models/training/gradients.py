@@ -17,8 +17,9 @@ from mmtkit.core.team import Team
 from mmtkit.models.config import TrainingSettings
 from mmtkit.models.data.pairs import ParallelData
 from mmtkit.models.devices import seeded
+from mmtkit.models.kernels.allocator import release_freed_memory
 from mmtkit.models.kernels.graphs import GraphedBackward
-from mmtkit.models.networks import Batch, Network, Trainable
+from mmtkit.models.networks import Batch, DoublyAttentive, Network, Trainable
 from mmtkit.models.training.objectives import Objective
 
 # A piece on a CPU has at most so many feature values: its memory is some twenty bytes for each.
@@ -58,6 +59,11 @@ class Gradients:
         has_extra_loss = issubclass(cls, Network) and cls.extra_loss is not Network.extra_loss
         divisible = device.type == "cpu" and not has_extra_loss
         self._image_values = data.examples.image_values if divisible else 0
+        # A GRU that attends to the regions keeps (regions, dim) energies for every target token.
+        self._token_values = 0
+        if divisible and isinstance(network, DoublyAttentive) and data.examples.images:
+            energies = data.examples.images.regions * network.image_attention.key.out_features
+            self._token_values = energies // 4  # an energy takes a quarter of a feature's memory
         if settings.graphs and device.type == "cuda":
             self._backward = GraphedBackward(self._plain_backward, network.trained_parameters())
         if team.size > 1:
@@ -87,6 +93,8 @@ class Gradients:
                     batch = self._batch(piece if len(piece) else rows[:1], rows)
                 with seeded(self.device, seed, step, number):
                     results.append(self._backward(batch, torch.full((), share, device=self.device)))
+        if self._token_values and len(pieces) > self.settings.micro_batches:
+            release_freed_memory()
         if upcoming is not None:
             self.data.expect([piece for piece in self._pieces(upcoming).values() if len(piece)])
         return torch.stack(results).sum(0)
@@ -97,7 +105,8 @@ class Gradients:
 
     def _pieces(self, rows: Any) -> dict[int, Any]:
         """This process's, by number. Rows are dealt in turn, so that all pieces are alike."""
-        fitting = math.ceil(len(rows) * self._image_values / (CPU_IMAGE_VALUES * self.team.size))
+        values = len(rows) * self._image_values + self.data.weight(rows) * self._token_values
+        fitting = math.ceil(values / (CPU_IMAGE_VALUES * self.team.size))
         count = self.team.size * max(self.settings.micro_batches, fitting)
         own = range(self.team.rank, count, self.team.size)
         return {n: rows[n::count] for n in own if n < len(rows) or n == self.team.rank}
