@@ -15,7 +15,7 @@ from mmtkit import Corpus, analysis, datasets, features, models, tokenize
 from mmtkit.core import ImageBatch, Provenance, image_id, read_lines, write_lines
 from mmtkit.core.sequences import chunks
 
-MANY, FEW, PICTURES = 1_000, 100, 10  # lines or pictures, for each unit of the scale
+MANY, FEW, SOME, PICTURES = 1_000, 100, 30, 10  # lines or pictures, for each unit of the scale
 REGIONS, DIM = 4, 32
 TINY = {
     "model.dim": 32,
@@ -77,7 +77,8 @@ def _held_out(name: str, place: Place) -> None:
 
 
 def _training(name: str, place: Place) -> None:
-    _captions(place, 5_000, start=120_000).write(name)
+    """Translations, from which even a tiny model learns when to end."""
+    corpus_of(str(place.data / "multi30k/train")).subset(range(20_000, 25_000)).write(name)
 
 
 def _japanese(name: str, place: Place) -> None:
@@ -184,6 +185,7 @@ _CAPTIONER = _PICTURED | {"arch": "object-relation"}
 MAKERS: dict[str, tuple[str, Callable[[str, Place], None]]] = {
     "many": ("", partial(_corpus, MANY)),
     "few": ("", partial(_corpus, FEW)),
+    "some": ("", partial(_corpus, SOME)),
     "japanese": ("", _japanese),
     "pieces": ("many ../codes", _pieces),
     "photos": ("", _photos),

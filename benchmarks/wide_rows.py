@@ -1,7 +1,8 @@
 """The rows of `wide.py`: each command, the same work from Python, and any peer.
 
 `wide_inputs.py` makes the files that a row names. At the default scale, the small `many` has 10,000
-lines and `few` 1,000. The models are tiny, so their rows show the cost of all around the network.
+lines, `few` 1,000 and `some` 300. The models are tiny, so that their rows show the cost of
+everything around the network.
 """
 
 from collections.abc import Callable, Sequence
@@ -126,25 +127,25 @@ def captioner(folder: str) -> Any:
     return models.load_captioner(folder, features=STORE, beam=1)
 
 
-_PICTURED = f"--images few.images --features {STORE} -o {OUT}"
+_PICTURED = f"--images some.images --features {STORE} -o {OUT}"
 MODELS = {
     "train": _training(
         "train", TINY_DECODER, f"--arch gated --features {STORE}", arch="gated", features=STORE
     ),
     "pretrain": _training("pretrain", TINY, "--objective tlm", objective="tlm"),
     "translate": Row(
-        f"../gated -i few.en {_PICTURED}",
-        lambda: gated().translate(lines("few.en"), lines("few.images")),
+        f"../gated -i some.en {_PICTURED}",
+        lambda: gated().translate(lines("some.en"), lines("some.images")),
         streams=True,
     ),
     "score": Row(
-        f"../gated -i few.en --targets few.de {_PICTURED}",
-        lambda: gated().log_probs(lines("few.en"), lines("few.de"), lines("few.images")),
+        f"../gated -i some.en --targets some.de {_PICTURED}",
+        lambda: gated().log_probs(lines("some.en"), lines("some.de"), lines("some.images")),
         streams=True,
     ),
     "caption": Row(
         f"../english --beam 1 {_PICTURED}",
-        lambda: captioner("../english").caption(lines("few.images")),
+        lambda: captioner("../english").caption(lines("some.images")),
         streams=True,
     ),
 }
@@ -153,8 +154,8 @@ MODELS = {
 def _strategy(kind: str, flags: str, parts: Callable[[], list], src: str = "de") -> Row:
     tgt = "en" if src == "de" else "de"
     return Row(
-        f"--data few --src {src} --tgt {tgt} {flags} --beam 1 -o {OUT}",
-        lambda: getattr(augment, kind)(*parts(), src=src, tgt=tgt)(corpus_of("few"), OUT),
+        f"--data some --src {src} --tgt {tgt} {flags} --beam 1 -o {OUT}",
+        lambda: getattr(augment, kind)(*parts(), src=src, tgt=tgt)(corpus_of("some"), OUT),
         streams=True,
     )
 
@@ -230,7 +231,7 @@ def _report() -> None:
     outputs = {side: lines(f"few_{side}.txt") for side in found}
     scores = {side: measurement.sentences for side, measurement in found.items()}
     examples = analysis.Examples(lines("few.en"), outputs, scores)
-    analysis.Report({"test": [analysis.compare(found)]}, examples=examples).write(f"{OUT}.html")
+    analysis.Report({"test": analysis.compare(found)}, examples=examples).write(f"{OUT}.html")
 
 
 _PROBED = f"../gated --features {STORE}"
@@ -254,8 +255,8 @@ ANALYSIS = {
     ),
     "report": Row(f"few_a.txt few_b.txt --ref few.en --lang en -o {OUT}.html", _report),
     "image-use": Row(
-        f"{_PROBED} --data few --shuffles 1",
-        lambda: analysis.image_use(gated(), corpus_of("few"), shuffles=1),
+        f"{_PROBED} --data some --shuffles 1",
+        lambda: analysis.image_use(gated(), corpus_of("some"), shuffles=1),
     ),
     "shuffle-images": Row(
         f"-i many.images -o {OUT}",
