@@ -91,7 +91,7 @@ def _codes(name: str, place: Place) -> None:
 
 
 def _pieces(name: str, place: Place) -> None:
-    steps = tokenize.Pipeline(["moses-escaped:en", "bpe:../codes"])
+    steps = tokenize.Pipeline(["moses:en", "bpe:../codes"])
     write_lines(name, tokenize.segment_lines(steps, read_lines("many.en"), 1))
 
 

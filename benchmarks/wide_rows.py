@@ -45,7 +45,7 @@ def _segmenting(source: str, *steps: str, workers: int | None = None, **more: An
 
 
 def _undo() -> None:
-    pipeline = tokenize.Pipeline(["moses-escaped:en", tokenize.Bpe()])
+    pipeline = tokenize.Pipeline(["moses:en", tokenize.Bpe()])
     write_lines(OUT, tokenize.map_lines(pipeline.undo, read_lines("pieces")))
 
 
@@ -66,7 +66,7 @@ TOKENIZE = {
     "apply, one process": _segmenting("many.de", "joiners", "bpe:../codes", workers=1),
     "apply, Japanese": _segmenting("japanese", "joiners-mecab", workers=1),
     "undo": Row(
-        f"-s moses-escaped:en -s bpe -i pieces -o {OUT}",
+        f"-s moses:en -s bpe -i pieces -o {OUT}",
         _undo,
         peers=[f"sed 's/@@ //g' pieces | sacremoses -q -l en -j 2 detokenize > {OUT}"],
     ),

@@ -107,7 +107,12 @@ class Masking:
                 else _WORD.sub(mask_word, match[0])
             )
 
-        masked = [_COMPOUND.sub(mask_compound, token) for token in kept] + [MASK] * len(cut)
+        def mask_token(token: str) -> str:
+            if token.isalpha() and token.lower() not in self.masks:  # as most are
+                return token
+            return _COMPOUND.sub(mask_compound, token)
+
+        masked = list(map(mask_token, kept)) + [MASK] * len(cut)
         return (self.segmenter.join if self.segmenter else " ".join)(masked), hidden + cut
 
 
@@ -165,14 +170,17 @@ def masked_accuracy(
 
     def bag(text: str, split: Segmenter | None = None) -> Counter[str]:
         spaced = " ".join(split.segment(text)) if split else text
-        found: Counter[str] = Counter()
+        found: list[str] = []
         for compound in _COMPOUND.findall(_fold(spaced)):
-            found.update([compound] if compound in listed else _WORD.findall(compound))
-        return found
+            whole = compound in listed or compound.isalpha()
+            found += [compound] if whole else _WORD.findall(compound)
+        return Counter(found)
 
     listed = {*lexicon, *(form for forms in lexicon.values() for form in forms)}
     strict = relaxed = counted = skipped = 0
     for output, reference, line in zip(hypotheses, references, hidden, strict=True):
+        if not line:
+            continue
         written, expected = bag(output, segmenter), bag(reference, segmenter)
         missed = []
         for word in bag(line).elements():

@@ -31,6 +31,7 @@ def plain(text: str) -> str:
     return _OUTER_PUNCTUATION.sub("", unicodedata.normalize("NFC", text))
 
 
+@lru_cache(2**16)
 def letters(text: str) -> str:
     return _NO_LETTERS.sub("", plain(text))
 
@@ -46,7 +47,12 @@ class Word(NamedTuple):
 
     @property
     def text(self) -> str:
-        return _BYTES.sub(_decoded, "".join(map(unmarked, self.pieces)))
+        return _spelling(self.pieces)
+
+
+@lru_cache(2**16)
+def _spelling(pieces: tuple[str, ...]) -> str:
+    return _BYTES.sub(_decoded, "".join(map(unmarked, pieces)))
 
 
 def _decoded(tokens: re.Match[str]) -> str:
@@ -92,7 +98,7 @@ def with_joiners(line: str) -> list[str]:
 def sentence_letters(line: str) -> str:
     """What all segmentations of a sentence have in common."""
     # Word by word, an escape cannot form by chance; but a tokeniser may have split one up.
-    text = re.sub(r"(&|&amp;) (amp|quot|apos|lt|gt) ;", r"&\2;", _spaced(line))
+    text = re.sub(r"(&|&amp;) (amp|quot|apos|lt|gt|nbsp) ;", r"&\2;", _spaced(line))
     return "".join(map(letters, text.split()))
 
 

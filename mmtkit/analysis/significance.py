@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mmtkit.core.arguments import as_count, check_type
 from mmtkit.core.errors import InputError, unknown_name
 from mmtkit.core.measurement import Measurement
-from mmtkit.core.progress import progress_bar
+from mmtkit.core.progress import track
 from mmtkit.core.sequences import as_list
 from mmtkit.core.tabular import Record, Tabular
 
@@ -99,10 +99,10 @@ def compare(
     runs = {name: _as_runs(f"systems[{name!r}]", given) for name, given in systems.items()}
     resamples, seed = as_count("resamples", resamples), as_count("seed", seed)
     _check(runs, test, resamples)
-    with progress_bar("Resampling", 2 * len(runs) - 1) as bar:
-        resampled = {name: _System(own, resamples, seed) for name, own in bar.over(runs.items())}
-        baseline, *others = resampled.values()
-        tests = [_test(baseline, system, test, resamples, seed) for system in bar.over(others)]
+    resampled = {name: _System(own, seed) for name, own in runs.items()}
+    baseline, *others = resampled.values()
+    _bootstrap([baseline, *others], resamples, seed)
+    tests = [_test(baseline, system, test, resamples, seed) for system in track(others, "Testing")]
     corrected = holm([found["p_uncorrected"] for found in tests])
     verdicts: list[dict[str, Any]] = [
         {},
@@ -153,9 +153,11 @@ def _check(runs: Mapping[str, list[Measurement]], test: str, resamples: int) -> 
 
 
 class _System:
-    """The runs of one system on bootstrap samples. One seed gives all systems the same samples."""
+    """The runs of one system, and their scores on bootstrap samples."""
 
-    def __init__(self, runs: list[Measurement], resamples: int, seed: int) -> None:
+    samples: NDArray  # (runs, resamples), from `_bootstrap`
+
+    def __init__(self, runs: list[Measurement], seed: int) -> None:
         self.runs = runs
         self.bounds = runs[0].score.bounds
         # A perfect BLEU is a rounding error above 100, and so would lie outside its interval.
@@ -163,15 +165,10 @@ class _System:
         self.mean = float(self.scores.mean())
         self.spread = float(self.scores.std(ddof=1)) if len(runs) > 1 else None
         self.units = np.stack([_units(run.statistics, seed) for run in runs])  # (runs, units, k)
-        rng, size = np.random.default_rng([seed, 0]), len(self.units[0])
-        blocks = []
-        for count in _block_sizes(resamples, size):
-            drawn = rng.integers(size, size=(count, size)) + size * np.arange(count)[:, None]
-            times = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
-            sums = times.astype(float) @ self.units  # (runs, count, k)
-            blocks.append(list(map(_totals, runs, sums)))
-        self.samples = np.concatenate(blocks, 1)  # (runs, resamples)
-        self.sample_means = self.samples.mean(0)
+
+    @property
+    def sample_means(self) -> NDArray:
+        return self.samples.mean(0)
 
     def interval(self) -> Interval:
         if self.spread is None:
@@ -185,6 +182,20 @@ class _System:
         count = len(self.runs)
         by_sentences = (self.samples - self.sample_means).var(1).sum() / (count - 1)
         return max(0.0, float(self.scores.var(ddof=1) - by_sentences))
+
+
+def _bootstrap(systems: Sequence[_System], resamples: int, seed: int) -> None:
+    """Score all the systems on the same samples."""
+    rng, size = np.random.default_rng([seed, 0]), systems[0].units.shape[1]
+    blocks: dict[_System, list] = {system: [] for system in systems}
+    sizes = list(_block_sizes(resamples, size))
+    for count in track(sizes, "Resampling", len(sizes)):
+        draws = rng.integers(size, size=(count, size))
+        times = np.array([np.bincount(drawn, minlength=size) for drawn in draws], dtype=float)
+        for system, found in blocks.items():
+            found.append(list(map(_totals, system.runs, times @ system.units)))
+    for system, found in blocks.items():
+        system.samples = np.concatenate(found, 1)
 
 
 def _test(baseline: _System, system: _System, test: Test, resamples: int, seed: int) -> dict:

@@ -1,14 +1,14 @@
 """Refusing texts on which any score would mislead."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import regex
 
 from mmtkit.core.errors import InputError
 from mmtkit.core.score_arguments import References
-from mmtkit.core.scripts import UNSPACED
+from mmtkit.core.scripts import UNSPACED, has_unspaced
 
 _SUBWORD_MARKS = {
     "@@": (re.compile(r"(?<=\S)@@(?:\s|$)"), "bpe"),
@@ -89,20 +89,25 @@ def check_texts(hypotheses: Sequence[str], references: References) -> None:
 def check_sentences(name: str, lines: Sequence[str]) -> None:
     """Refuse lines of which most hold more than a sentence. A stray tab in a corpus is a space."""
     filled = list(filter(None, map(str.strip, lines)))
-    if sum(bool(_SEGMENT_TAG.search(line)) for line in filled) > len(filled) / 2:
+    text, most = "\n".join(filled), max(1, len(filled) / 2)
+    if "<" in text and _count(_SEGMENT_TAG.search, filled) > len(filled) / 2:
         raise InputError(
             f"The lines of {name} are wrapped in the <seg> tags of SGM or XML. Give the test set's "
             "own file; in Python, read it with analysis.read_output or analysis.read_references."
         )
     for separator, called in _COLUMN_SEPARATORS.items():
-        if sum(separator in line for line in filled) > max(1, len(filled) / 2):
+        if separator in text and sum(separator in line for line in filled) > most:
             raise table_error(name, called)
     for wrapper, pattern in _WRAPPERS.items():
-        if sum(bool(pattern.match(line)) for line in filled) > max(1, len(filled) / 2):
+        if _count(pattern.match, filled) > most:
             raise InputError(
                 f"The lines of {name} hold {wrapper}, which would count as correct words. "
                 "Give the sentences alone, one a line."
             )
+
+
+def _count(find: Callable[[str], object], lines: Sequence[str]) -> int:
+    return sum(map(bool, map(find, lines)))
 
 
 def table_error(name: str, separator: str) -> InputError:
@@ -131,7 +136,7 @@ def _check_subword_marks(hypotheses: Sequence[str], references: Sequence[str]) -
 
 def _check_tokenisation(hypotheses: Sequence[str], references: Sequence[str], name: str) -> None:
     outputs, expected = ("\n".join(lines).lower() for lines in (hypotheses, references))
-    for gap in (_PUNCTUATION, _UNSPACED_WORDS):
+    for gap in [_PUNCTUATION, _UNSPACED_WORDS] if has_unspaced(expected) else [_PUNCTUATION]:
         if gap.are_many(places := gap.conflicts(tokenised=expected, raw=outputs), expected):
             left, right = min(places)
             raise InputError(

@@ -19,12 +19,19 @@ _HAN_SHARE = 0.9  # with more kana than that leaves, the text is not Chinese
 Script = Literal["spaced", "han", "unspaced"]
 
 
+def has_unspaced(text: str) -> bool:
+    """Each different character is tested once, since the test is slow."""
+    return not text.isascii() and _UNSPACED_RUN.search("".join(set(text))) is not None
+
+
 def main_script(lines: Iterable[str]) -> Script:
     """How most of a text is written. The text tells, so that every language code is served."""
     text = "\n".join(lines)
+    if not has_unspaced(text):
+        return "spaced"
     unspaced = sum(map(len, _UNSPACED_RUN.findall(text)))
     # A character is weighed against a word, since Chinese may quote many long Latin names.
-    if not unspaced or unspaced <= len(_WORD.findall(_UNSPACED_RUN.sub(" ", text))):
+    if unspaced <= len(_WORD.findall(_UNSPACED_RUN.sub(" ", text))):
         return "spaced"
     han = sum(map(len, _HAN_RUN.findall(text)))
     return "han" if han >= _HAN_SHARE * unspaced else "unspaced"

@@ -53,6 +53,7 @@ class StoreWriter:
         self.layout: tuple[int, list[str]] | None = None  # dim, and which arrays there are
         self._ids: list[str] = []
         self._arrays: dict[str, list[NDArray]] = defaultdict(list)
+        self._waiting_bytes = 0
         while (path := shard_path(folder, self.shards)).exists():
             names = [name for name in REGION_ARRAYS if (path / f"{name}.npy").exists()]
             shard = read_shard(path, names)
@@ -82,8 +83,8 @@ class StoreWriter:
         self._arrays["counts"].append((~batch.padding).sum(1))
         self.regions = max(self.regions, int(self._arrays["counts"][-1].max(initial=0)))
         self._ids += ids
-        waiting = sum(array.nbytes for array in self._arrays["features"])
-        if len(self._ids) >= SHARD_IMAGES or waiting >= SHARD_BYTES:
+        self._waiting_bytes += self._arrays["features"][-1].nbytes
+        if len(self._ids) >= SHARD_IMAGES or self._waiting_bytes >= SHARD_BYTES:
             self.flush()
 
     def _check(self, ids: list[str], arrays: dict[str, NDArray], padding: NDArray) -> None:
@@ -103,7 +104,7 @@ class StoreWriter:
 
     def flush(self) -> None:
         ids, parts = self._ids, self._arrays
-        self._ids, self._arrays = [], defaultdict(list)
+        self._ids, self._arrays, self._waiting_bytes = [], defaultdict(list), 0
         if ids:
             arrays = {name: np.concatenate(part) for name, part in parts.items()}
             arrays["offsets"] = np.cumsum([0, *arrays.pop("counts")], dtype=np.int64)

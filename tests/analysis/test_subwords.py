@@ -8,6 +8,7 @@ from scipy import stats
 
 from mmtkit import analysis
 from mmtkit.analysis import Segmentation, subword_study
+from mmtkit.analysis.segmented_words import sentence_letters
 from mmtkit.core import InputError, read_lines
 from mmtkit.tokenize import Bpe, Pipeline, SentencePiece, multi30k_steps
 from tests.support import refusal, run, run_json, write
@@ -161,3 +162,7 @@ def test_joiners_bytes_and_vowel_signs_spell_their_words():
     study = study_of(["बि@@ ल्ली ￭ <0xC3>@@ <0xA9>@@ t ￭."], ["बिल्ली ét ."])
     assert [word.word for word in study.words][:1] == ["बिल्ली"]
     assert study.figures[1].pieces_per_word == 1
+
+
+def test_an_escaped_space_that_a_tokeniser_split_up_is_no_other_sentence():
+    assert sentence_letters("Cars. &nbsp;") == sentence_letters("Cars . & n@@ bsp ;")
