@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
+import wide_imports
 import wide_inputs
 from peaks import peak_during, private_bytes
 from wide_rows import ROWS, Row
@@ -35,7 +36,7 @@ QUICK_SECONDS = 1  # beside a peer, a command this quick gets the best of three 
 
 # Each Python call has a process of its own, forked from one that has imported the library.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["wide_imports"])
+_FORKS.set_forkserver_preload([wide_imports.__name__])
 
 
 class Cost(NamedTuple):
@@ -141,7 +142,10 @@ def main() -> int:
     options = parser.parse_args()
     if not (names := [name for name in ROWS if name.startswith(tuple(options.rows))]):
         parser.error(f"No row is so named. Choose from: {'; '.join(ROWS)}")
-    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    # The peers' commands lie beside Python, and the fork server must find this folder's modules.
+    for variable, file in (("PATH", sys.executable), ("PYTHONPATH", __file__)):
+        places = [str(Path(file).absolute().parent), os.environ.get(variable)]
+        os.environ[variable] = os.pathsep.join(filter(None, places))
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled, like a peer
     print(f"{'':<36} {'small input':>17}  {'ten times that':>17}")
     with tempfile.TemporaryDirectory() as scratch:

@@ -231,7 +231,7 @@ def _report() -> None:
     outputs = {side: lines(f"few_{side}.txt") for side in found}
     scores = {side: measurement.sentences for side, measurement in found.items()}
     examples = analysis.Examples(lines("few.en"), outputs, scores)
-    analysis.Report({"test": analysis.compare(found)}, examples=examples).write(f"{OUT}.html")
+    analysis.Report({"test": analysis.compare(found)}, examples=[examples]).write(f"{OUT}.html")
 
 
 _PROBED = f"../gated --features {STORE}"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import Any
 
-MAX_WORDS = 60_000
+MAX_WORDS = 40_000
 MAX_LETTERS = 100  # a longer word will hardly come again
 
 
