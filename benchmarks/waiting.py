@@ -16,8 +16,8 @@ from timing import race
 
 SETTINGS = {
     "torch's own: spin long": {"GOMP_SPINCOUNT": "300000"},
-    "the commands' own": {},
-    "sleep at once": {"OMP_WAIT_POLICY": "PASSIVE"},
+    "spin briefly": {"GOMP_SPINCOUNT": "2000"},
+    "the commands' own: sleep": {},
 }
 
 

@@ -7,7 +7,7 @@ import click
 import pytest
 
 from mmtkit.cli import COMMANDS, main
-from mmtkit.core.hardware import brief_waits
+from mmtkit.core.hardware import passive_waits
 from mmtkit.core.progress import track
 from mmtkit.models import choices, networks
 from mmtkit.models.training.tuning import VISUAL_TASKS
@@ -100,19 +100,19 @@ def test_a_terminal_gets_the_outermost_bar_and_a_pipe_none(monkeypatch, capsys):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads GNU OpenMP's report of its settings")
-def test_a_command_lets_idle_threads_sleep_soon(tmp_path):
+def test_a_command_lets_idle_threads_sleep(tmp_path):
     clean = {k: v for k, v in os.environ.items() if not k.startswith(("OMP_", "GOMP_", "KMP_"))}
     arguments = command("models", "translate", tmp_path, "--text", "A dog.")  # it imports torch
     done = subprocess.run(
         arguments, env=clean | {"OMP_DISPLAY_ENV": "VERBOSE"}, capture_output=True
     )
-    assert b"GOMP_SPINCOUNT = '2000'" in done.stderr
+    assert b"GOMP_SPINCOUNT = '0'" in done.stderr
 
 
 @pytest.mark.parametrize("own", [{}, {"OMP_WAIT_POLICY": "ACTIVE"}, {"GOMP_SPINCOUNT": "7"}])
 def test_the_users_own_way_of_waiting_stays(own, monkeypatch):
     monkeypatch.setattr(os, "environ", dict(own))
-    with brief_waits():
+    with passive_waits():
         assert (os.environ == own) == bool(own)
     assert os.environ == own
 

@@ -15,7 +15,7 @@ import click
 from click.core import ParameterSource
 
 from mmtkit.core.errors import Interrupted, MmtkitError
-from mmtkit.core.hardware import brief_waits
+from mmtkit.core.hardware import passive_waits
 from mmtkit.core.memory import is_out_of_memory, memory_remedy
 from mmtkit.core.outputs import StrPath, claim_file
 
@@ -45,7 +45,7 @@ class Group(click.Group):
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
         try:
-            with brief_waits():
+            with passive_waits():
                 return super().main(*args, help_option_names=["-h", "--help"], **kwargs)
         finally:
             logger.removeHandler(handler)

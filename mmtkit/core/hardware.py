@@ -12,8 +12,7 @@ from mmtkit.core.team import own_device
 
 Precision = Literal["auto", "float32", "bfloat16"]
 
-# Linux's OpenMP spins for about as long as waking a thread takes, and then sleeps.
-_BRIEF_WAITS = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "2000"}
+_WAIT_SETTINGS = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME")
 
 
 def choose_device(name: str, gpus: int, *, mps: bool = False) -> str:
@@ -44,17 +43,17 @@ def use_bfloat16(precision: Precision, device_type: str) -> bool:
 
 
 @contextmanager
-def brief_waits() -> Iterator[None]:
-    """Let idle threads sleep soon, if torch is imported within the block.
+def passive_waits() -> Iterator[None]:
+    """Let idle threads sleep, if torch is imported within the block.
 
     They would spin for milliseconds, and beside a busy process keep the core from the very thread
     that they wait for. A user who has set how threads wait keeps that setting.
     """
-    chosen = os.environ.keys() & {*_BRIEF_WAITS, "KMP_BLOCKTIME"}
-    added = {} if chosen else _BRIEF_WAITS
-    os.environ.update(added)
+    if any(name in os.environ for name in _WAIT_SETTINGS):
+        yield
+        return
+    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
     try:
         yield
     finally:
-        for name in added:
-            os.environ.pop(name, None)
+        os.environ.pop("OMP_WAIT_POLICY", None)
