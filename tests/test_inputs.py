@@ -364,7 +364,8 @@ def test_ten_times_the_lines_take_no_more_memory(tmp_path, work):
         return peak_bytes(lambda: work(tmp_path / str(count), tmp_path / f"out-{count}"))
 
     peak(1)  # imports
-    assert peak(20_000) < 1.5 * peak(2_000)
+    # The lines would take 1.7 MB. Python's lists of freed tuples and floats swing by 0.2 MB.
+    assert peak(20_000) < peak(2_000) + 500_000
 
 
 @pytest.mark.parametrize(
