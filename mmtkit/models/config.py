@@ -1,6 +1,7 @@
 """The settings of a training, by section. `recipe` gives them their values."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -14,6 +15,7 @@ from pydantic import (
 )
 
 from mmtkit.core import FeatureInfo, InputError
+from mmtkit.core.arguments import as_count
 from mmtkit.core.hardware import Precision
 from mmtkit.core.settings import Settings
 from mmtkit.models.networks import NetworkSettings, Rate
@@ -118,7 +120,9 @@ class TrainingSettings(Settings):
 class SearchSettings(Settings):
     beam: int = Field(5, ge=1, le=1000)
     length_penalty: NonNegativeFloat = 1.0  # a score is log-probability / length ** this
-    exact: bool = True  # go on while any hypothesis could yet win; see `beam_search`
+    exact: bool = False  # keep hopeless hypotheses, and use the whole output layer
+    early_stopping: bool = False  # end as transformers does; see `beam_search`
+    no_repeat: NonNegativeInt = 0  # no run of so many tokens comes twice; 0 allows any
     sample: bool = False  # draw each token, in place of the beam
     temperature: PositiveFloat = 1.0
     top_k: NonNegativeInt = 0  # draw among the likeliest so many; 0 is all
@@ -129,6 +133,17 @@ class SearchSettings(Settings):
         if not self.sample and (self.temperature != 1 or self.top_k):
             raise ValueError("temperature and top_k need sample (--sample)")
         return self
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """These settings with the `changes` that are not None."""
+        given = {name: value for name, value in changes.items() if value is not None}
+        return self.parse(self.model_dump() | given, "search")
+
+    def for_outputs(self, n: int) -> Self:
+        """With the beam that it takes to give `n` outputs for each line."""
+        if as_count("n", n, least=1) > 1 and self.sample:
+            raise InputError("Sampling gives one output. For more, sample again with other seeds.")
+        return self.changed({"beam": 1 if self.sample else max(n, self.beam)})
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_args
 
 import torch
 
 from mmtkit.core import InputError, StrPath, blamed_on, unknown_name
 from mmtkit.core.arguments import as_path
+from mmtkit.core.hardware import Precision
 from mmtkit.core.languages import same_language
 from mmtkit.core.model_names import is_hub_name, local_name
 from mmtkit.core.stores import Features, open_features, picture_reader
@@ -63,6 +64,8 @@ def save_description(model: TrainedModel, folder: Path, base: Checkpoint | None 
     }
     if isinstance(model, Generator):
         values |= {"search": model.search.model_dump(), "length_slack": model.length_slack}
+        if model.source_only:
+            values["source_only"] = " ".join(model.tokenizers[-1].spell(model.source_only))
     if base:
         values["base"] = {"name": base.name, "revision": base.revision}
     roles = ROLES if network.reads_text else ROLES[1:]
@@ -80,11 +83,14 @@ def open_model(
     user_modules: Collection[str] = (),
     guidance: float | None = None,
     prompt: str | None = None,
+    precision: Precision = "float32",
     **search: Any,
 ) -> Any:
     """Open a model of any kind. The arguments are those of `load`."""
     if unknown := search.keys() - SearchSettings.model_fields.keys():
         raise unknown_name("argument", min(unknown), inspect.signature(load).parameters)
+    if precision not in get_args(Precision):
+        raise unknown_name("precision", str(precision), get_args(Precision))
     folder = local_name(folder)
     checkpoint = Checkpoint.find(str(folder)) if is_hub_name(folder) else None
     chats = checkpoint is not None and checkpoint.is_vision_language
@@ -99,14 +105,18 @@ def open_model(
         if guidance is not None:
             raise _cannot_guide(folder)
         search |= {"pictures": features, "prompt": prompt, "batch_size": batch_size}
-        return open_chat_translator(checkpoint, src, tgt, device=device, **search)
+        return open_chat_translator(
+            checkpoint, src, tgt, device=device, precision=precision, **search
+        )
     else:
         model = BaseModel(checkpoint, src, tgt).translator()
     use_kernels(model.network).to(find_device(device))
     model = replace(model, batch_size=batch_size)
     if guidance is not None:
         model = _guided(model, folder, guidance)
-    return model.with_search(**search) if isinstance(model, Generator) else model
+    if isinstance(model, Generator):
+        return replace(model, precision=precision).with_search(**search)
+    return model
 
 
 def open_base(name: StrPath, src: str, tgt: str) -> BaseModel:
@@ -136,8 +146,19 @@ def _open_folder(
         if manifest.search is None or manifest.length_slack is None:
             raise InputError("It lacks search or length_slack.")
         search = SearchSettings.parse(manifest.search, "search")
-    kind = Model if network.reads_text else CaptionModel
-    return kind(network, tokenizers, images, search=search, length_slack=manifest.length_slack)
+        source_only = _source_only(manifest, tokenizers[-1])
+    kind, slack = Model if network.reads_text else CaptionModel, manifest.length_slack
+    return kind(
+        network, tokenizers, images, search=search, length_slack=slack, source_only=source_only
+    )
+
+
+def _source_only(manifest: Manifest, tokenizer: Any) -> list[int]:
+    if not (tokens := manifest.source_only.split()):
+        return []
+    if manifest.base or not all(token in tokenizer.vocabulary for token in tokens):
+        raise InputError("Its source_only has tokens that the model lacks. Copy it again.")
+    return tokenizer.vocabulary.encode(tokens)
 
 
 def _open_network(
@@ -207,8 +228,12 @@ def load(
     user_modules: Collection[str] = (),
     guidance: float | None = None,
     prompt: str | None = None,
+    precision: Precision = "float32",
     beam: int | None = None,
     length_penalty: float | None = None,
+    exact: bool | None = None,
+    early_stopping: bool | None = None,
+    no_repeat: int | None = None,
     sample: bool | None = None,
     temperature: float | None = None,
     top_k: int | None = None,
@@ -226,8 +251,13 @@ def load(
         user_modules: The modules that it may import its own architecture or segmenters from.
         guidance: For `visual-adapters`: 0 is the base model, and above 1 the picture counts more.
         prompt: For a vision-language model: what it is asked.
+        precision: Of the matrix products: `float32`, `bfloat16`, or `auto`, which is bfloat16 on a
+            processor that has it.
         beam: How many hypotheses the search keeps; 1 is greedy.
         length_penalty: A score is the log-probability divided by the length to this power.
+        exact: Keep hopeless hypotheses, and use the whole output layer. It is slower.
+        early_stopping: End a search by the rule of transformers.
+        no_repeat: No run of so many tokens comes twice in a translation; 0 allows any.
         sample: Draw each token, in place of the beam.
         temperature: Of sampling; below 1 is more cautious.
         top_k: Sample among the likeliest so many tokens; 0 is all.

@@ -29,6 +29,11 @@ def check_settings(settings: Mapping[str, Any], path: Path, record: Path) -> Non
         )
 
 
+def migrate_search(search: Mapping[str, Any]) -> dict[str, Any]:
+    """A model from before the fast search keeps the exact one. Its `exact` said when to stop."""
+    return {**search, "exact": True, "early_stopping": not search.get("exact", True)}
+
+
 def had_boxes(features: Provenance | None) -> bool | None:
     """What was extracted had boxes, and so had an imported grid. Of others it is not known."""
     if features is None or not features.preprocessing:

@@ -64,6 +64,7 @@ class Manifest(Settings):
     boxes: bool | None  # whether its training features had any
     search: dict[str, Any] | None = None  # a pre-trained encoder has none
     length_slack: Size | None = None
+    source_only: str = ""  # the tokens that no target of its training had, with spaces between
     characters: dict[str, str]  # by role
     checksums: dict[str, str]  # of each file's meaning, by its name
 
@@ -92,6 +93,8 @@ def open_manifest(folder: StrPath) -> Manifest:
     old = values["format_version"] == 1
     with blamed_on(f"{path} is damaged"):
         manifest = Manifest.parse(format_1.LACKING | values if old else values)
+    if manifest.search is not None and "early_stopping" not in manifest.search:
+        manifest = manifest.model_copy(update={"search": format_1.migrate_search(manifest.search)})
     if old:
         format_1.check_settings(manifest.settings, path, path.with_name(RECORD))
         return manifest.model_copy(update={"boxes": format_1.had_boxes(manifest.features)})

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from math import ceil
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from mmtkit.models.networks import Batch, Trainable
 from mmtkit.models.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 TOKENS_A_LINE = 64  # a batch of longer lines is smaller, to keep it within memory
 VALUES_A_LINE = 36 * 2048  # likewise for images with more features than a detector gives
@@ -101,6 +103,12 @@ class TrainedModel:
         self, examples: Examples, rows: Sequence[int], beam: int = 1
     ) -> Iterator[tuple[list[int], Batch]]:
         """These rows in batches of similar length."""
+        batches = self._cut(examples, rows, beam)
+        for batch in shown(batches, len(batches)):
+            yield batch, examples.batch(batch, self.network.device)
+
+    def _cut(self, examples: Examples, rows: Sequence[int], beam: int = 1) -> list[list[int]]:
+        """The rows of each batch, the shortest first."""
         self.network.eval()
         lengths = np.array([len(ids) for ids in examples.sources], dtype=np.int64)
         if examples.targets:
@@ -112,9 +120,12 @@ class TrainedModel:
         if self.network.device.type == "cpu":
             fitting = CPU_LOGITS // (beam * self.network.sizes.target_vocabulary)
             max_lines = min(max_lines, max(32, fitting))
-        batches = cut_batches(order, lengths + 1, max_tokens, max_lines)
-        for batch in track(batches, "Running the model", len(batches), show=len(batches) > 1):
-            yield batch.tolist(), examples.batch(batch, self.network.device)
+        return [batch.tolist() for batch in cut_batches(order, lengths + 1, max_tokens, max_lines)]
+
+
+def shown(batches: Iterable[T], count: int) -> Iterator[T]:
+    """With a progress bar, if there are several."""
+    return track(batches, "Running the model", count, show=count > 1)
 
 
 def encode_lines(

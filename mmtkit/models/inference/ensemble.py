@@ -37,6 +37,7 @@ def ensemble(members: Sequence[Model]) -> Model:
         network=Ensemble([member.network for member in members]),
         images=_shared_images([m.images for m in members if m.images and m.uses_images]),
         length_slack=max(member.length_slack for member in members),
+        source_only=(),  # it has no one output layer to cut
     )
 
 

@@ -1,23 +1,29 @@
 """What translators and captioners share: scoring and searching."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mmtkit.core import InputError, MmtkitError
-from mmtkit.core.arguments import as_count
+from mmtkit.core import MmtkitError
 from mmtkit.core.bleu import Bleu
+from mmtkit.core.hardware import Precision, use_bfloat16
 from mmtkit.models.config import SearchSettings
 from mmtkit.models.data.batches import Examples
-from mmtkit.models.inference.base import TrainedModel
+from mmtkit.models.inference.base import TrainedModel, shown
 from mmtkit.models.inference.constraints import Constraint
-from mmtkit.models.inference.search import Hypothesis, beam_search
+from mmtkit.models.inference.decoder import NetworkDecoder, ShortlistDecoder
+from mmtkit.models.inference.search import Hypothesis, Indices, beam_search
+from mmtkit.models.inference.shortlist import Shortlist
+from mmtkit.models.inference.workers import run_by_workers
+from mmtkit.models.kernels.inference import InferenceKernels
 from mmtkit.models.networks import Batch, Network
+
+R = TypeVar("R")
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,11 +32,12 @@ class Generator(TrainedModel):
     _: KW_ONLY
     search: SearchSettings
     length_slack: int  # an output has at most twice its source's tokens, and this many more
+    source_only: Sequence[int] = ()  # tokens that no target of its training had; see `Shortlist`
+    precision: Precision = "float32"  # of the matrix products
 
     def with_search(self, **changes: Any) -> Self:
         """The same model with other SearchSettings, such as `beam=1`. None changes nothing."""
-        values = self.search.model_dump() | {k: v for k, v in changes.items() if v is not None}
-        return replace(self, search=SearchSettings.parse(values, "search"))
+        return replace(self, search=self.search.changed(changes))
 
     def bleu(self, lang: str | None = None) -> Bleu:
         """The BLEU that suits its outputs: tokenised if they are, and without case if they are."""
@@ -39,82 +46,118 @@ class Generator(TrainedModel):
         return bleu.unchecked()
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {"search": self.search.model_dump(mode="json")}
+        search = self.search.model_dump(mode="json")
+        return super().describe() | {"search": search, "bfloat16": self._in_bfloat16}
 
-    @torch.inference_mode()
+    @property
+    def _in_bfloat16(self) -> bool:
+        return use_bfloat16(self.precision, self.network.device.type)
+
     def _score(self, examples: Examples, rows: Sequence[int]) -> list[NDArray[np.float32]]:
         """The log-probability of each target token and of the end. Other rows get none."""
-        results = [np.zeros(0, dtype=np.float32) for _ in examples.sources]
-        for members, batch in self._batches(examples, rows):
+
+        def score(network: Network, _: list[int], batch: Batch) -> Sequence[Tensor]:
             assert batch.target is not None
-            hidden = self.network.teacher_forced(batch.target, self.network.encode(batch))
+            hidden = network.teacher_forced(batch.target, network.encode(batch))
             real = batch.target != examples.special_ids.pad
             chosen = [
-                self.network.logits(states).log_softmax(-1).gather(1, wanted[:, None])[:, 0]
+                network.logits(states).float().log_softmax(-1).gather(1, wanted[:, None])[:, 0]
                 for states, wanted in zip(
                     hidden[real].split(256), batch.target[real].split(256), strict=True
                 )
             ]
-            by_row = torch.cat(chosen).cpu().split(real.sum(1).tolist())
-            for row, scores in zip(members, by_row, strict=True):
-                results[row] = scores.numpy()
+            return torch.cat(chosen).cpu().split(real.sum(1).tolist())
+
+        results = [np.zeros(0, dtype=np.float32) for _ in examples.sources]
+        kernels = InferenceKernels(self.network, bfloat16=self._in_bfloat16)
+        for row, scores in self._run(score, kernels, examples, rows):
+            results[row] = scores.numpy()
         return results
 
-    @torch.inference_mode()
     def _generate(
         self,
         examples: Examples,
         rows: Sequence[int],
         n: int = 1,
         constraints: Sequence[Constraint] | None = None,
+        *,
+        true_scores: bool = False,
     ) -> Iterator[tuple[int, list[Hypothesis], int]]:
-        """Each row, its `n` best hypotheses, and its length limit.
+        """Each row, its `n` best hypotheses, and its length limit, in any order.
 
         Where `examples` have targets, which must be of one length, the search goes on after them.
-        A row that cannot meet its one of the `constraints` has no hypothesis.
+        A row that cannot meet its one of the `constraints` has no hypothesis. With `true_scores`,
+        they come from the whole softmax, and not from a shortlist's.
         """
-        if as_count("n", n, least=1) > 1 and self.search.sample:
-            raise InputError("Sampling gives one output. For more, sample again with other seeds.")
-        search = self.with_search(beam=1 if self.search.sample else max(n, self.search.beam)).search
-        for members, batch in self._batches(examples, rows, search.beam):
-            lengths = batch.source.new_tensor([len(examples.sources[row]) for row in members])
-            limits = 2 * lengths + self.length_slack
-            if positions := self.network.settings.max_positions:
-                given = 0 if batch.target is None else batch.target.size(1)
-                limits = limits.clamp_max(positions - 1 - given)
-            draws = self._draws(examples, members, limits) if search.sample else None
-            own = None if constraints is None else [constraints[row] for row in members]
-            found = self._search(batch, limits, search, n, draws, own)
-            if constraints is None and not all(found):
+        search, sources = self.search.for_outputs(n), examples.sources
+        tokenizer, limits = self.tokenizers[-1], self._length_limits(examples, rows)
+        # A translation is about as long as its source. A caption has none, and half its limit.
+        tokens = sum(len(sources[row]) or self.length_slack // 2 for row in rows) * search.beam
+        kernels = InferenceKernels(self.network, bfloat16=self._in_bfloat16, tokens=tokens)
+        shortlist = None
+        whole_softmax = true_scores or constraints or search.exact or search.sample
+        if rows and self.source_only and not whole_softmax:
+            shortlist = Shortlist(self.network, self.source_only, sources)
+
+        def find(network: Network, members: list[int], batch: Batch) -> list[list[Hypothesis]]:
+            if shortlist is None:
+                decoder = NetworkDecoder(network, batch, ragged=kernels.compiled)
+            else:
+                lines = [sources[row] for row in members]
+                decoder = ShortlistDecoder(
+                    network, batch, shortlist, lines, ragged=kernels.compiled
+                )
+            lists = beam_search(
+                decoder,
+                limits[members],
+                search,
+                tokenizer.special_ids,
+                n,
+                decoder.columns(tokenizer.silent_ids),
+                self._draws(examples, members, limits[members]) if search.sample else None,
+                None if constraints is None else [constraints[row] for row in members],
+                kernels.selection,
+            )
+            return [
+                [h._replace(tokens=decoder.ids(sentence, h.tokens)) for h in found]
+                for sentence, found in enumerate(lists)
+            ]
+
+        for row, found in self._run(find, kernels, examples, rows, search.beam):
+            if constraints is None and not found:
                 raise MmtkitError("The model's scores are not finite. Train it again.")
-            yield from zip(members, found, limits.tolist(), strict=True)
+            yield row, found, int(limits[row])
 
-    def _search(
+    def _run(
         self,
-        batch: Batch,
-        limits: Tensor,
-        search: SearchSettings,
-        n: int,
-        draws: Tensor | None,
-        constraints: Sequence[Constraint] | None,
-    ) -> list[list[Hypothesis]]:
-        network, tokenizer = self.network, self.tokenizers[-1]
-        special = tokenizer.special_ids
-        state = network.start(network.encode(batch))
-        if batch.target is not None:
-            for tokens in network.previous_tokens(batch.target).split(1, 1):
-                network.step(tokens, state)
+        work: Callable[[Network, list[int], Batch], Sequence[R]],
+        kernels: InferenceKernels[Network],
+        examples: Examples,
+        rows: Sequence[int],
+        beam: int = 1,
+    ) -> Iterator[tuple[int, R]]:
+        """Each row, and what `work` gives for it. No batch depends on the number of workers."""
 
-        def step(tokens: Tensor) -> Tensor:
-            if batch.target is not None:  # what is given has ended, and that starts the rest
-                tokens = tokens.masked_fill(tokens == special.start, special.end)
-            logits = network.logits(network.step(tokens, state)).float()
-            return torch.log_softmax(logits, -1, out=logits)
+        def run(members_and_batch: tuple[list[int], Batch]) -> list[tuple[int, R]]:
+            members, batch = members_and_batch
+            with kernels.running() as network:
+                return list(zip(members, work(network, members, batch), strict=True))
 
-        silent = tokenizer.silent_ids
-        return beam_search(step, state, limits, search, special, n, silent, draws, constraints)
+        device = self.network.device
+        cut = self._cut(examples, rows, beam)[::-1]  # so that all end on short batches, together
+        batches = ((members, examples.batch(members, device)) for members in cut)
+        done = run_by_workers(run, batches, len(cut) if device.type == "cpu" else 1)
+        for results in shown(done, len(cut)):
+            yield from results
 
-    def _draws(self, examples: Examples, rows: Sequence[int], limits: Tensor) -> Tensor:
+    def _length_limits(self, examples: Examples, rows: Sequence[int]) -> Indices:
+        limits = 2 * np.array([len(ids) for ids in examples.sources], np.int64) + self.length_slack
+        if rows and (positions := self.network.settings.max_positions):
+            given = 0 if examples.targets is None else len(examples.targets[rows[0]]) + 1
+            return limits.clip(max=positions - 1 - given)
+        return limits
+
+    def _draws(self, examples: Examples, rows: Sequence[int], limits: Indices) -> Tensor:
         """Random numbers that follow from each row's own input, and so not from its batch."""
         draws = []
         for row in rows:
@@ -123,5 +166,6 @@ class Generator(TrainedModel):
             lang = self.tokenizers[-1].lang.encode()  # or two captioners would draw alike
             rng = np.random.default_rng([self.search.seed, *lang, len(given), *given, *image])
             draws.append(rng.random(int(limits.max()) + 1))
-        dtype = torch.float32 if limits.is_mps else torch.float64  # Apple's GPUs have no float64
-        return torch.tensor(np.array(draws), dtype=dtype, device=limits.device)
+        device = self.network.device
+        dtype = torch.float32 if device.type == "mps" else torch.float64  # Apple's GPUs lack it
+        return torch.tensor(np.array(draws), dtype=dtype, device=device)

@@ -1,16 +1,25 @@
-"""Batched beam search, and sampling as a beam of one whose next token is drawn."""
+"""Batched beam search, and sampling as a beam of one whose next token is drawn.
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+Only the log-probabilities are tensors. The rest is small, and NumPy handles that far quicker.
+"""
 
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 from torch import Tensor
 
 from mmtkit.models.config import SearchSettings
 from mmtkit.models.inference.constraints import Constraint, constrained_continuations
-from mmtkit.models.kernels.selection import best_continuations
-from mmtkit.models.networks.base import DecoderState
+from mmtkit.models.kernels.selection import Selection, best_continuations
 from mmtkit.models.tokenizer import SpecialIds
+
+Indices = NDArray[np.int64]
+
+HOPELESS = 4.0  # nats behind the best: about 55 times less likely
 
 
 class Hypothesis(NamedTuple):
@@ -18,96 +27,141 @@ class Hypothesis(NamedTuple):
     score: float
 
 
+class Decoder(Protocol):
+    """What the search asks of a model."""
+
+    def step(self, tokens: Indices, live: NDArray[np.bool_]) -> Tensor:
+        """Read the (sentences, beams) last tokens. Gives log-probabilities for each `live` one."""
+
+    def reorder(self, hypotheses: Indices, sentences: Indices | None) -> None:
+        """As a `DecoderState` does."""
+
+
+def row_numbers(live: NDArray[np.bool_]) -> Indices:
+    """Each hypothesis's place among those that are `live`. Any other has a neighbour's."""
+    return live.cumsum().reshape(live.shape) - 1
+
+
 def beam_search(
-    step: Callable[[Tensor], Tensor],
-    state: DecoderState,
-    max_lengths: Tensor,
+    decoder: Decoder,
+    max_lengths: Indices,
     settings: SearchSettings,
     special: SpecialIds,
     nbest: int = 1,
     silent: Sequence[int] = (),
     draws: Tensor | None = None,
     constraints: Sequence[Constraint] | None = None,
+    selection: Selection = best_continuations,
 ) -> list[list[Hypothesis]]:
     """The `nbest` best hypotheses of each sentence, best first.
 
-    `step` maps the (sentences, beams) last tokens to (sentences, beams, vocabulary)
-    log-probabilities, and advances `state`. A hypothesis has from 1 to its sentence's
-    `max_lengths` tokens, and does not end in one of `silent`, which are tokens with no text.
-    `draws`, (sentences, steps) numbers in [0, 1), make it sample. With `constraints`, one for each
-    sentence, every hypothesis meets its own, and a sentence may be left with none.
+    A hypothesis has from 1 to its sentence's `max_lengths` tokens, and does not end in one of
+    `silent`, which are tokens with no text. `draws`, (sentences, steps) numbers in [0, 1), make it
+    sample. With `constraints`, one for each sentence, every hypothesis meets its own, and a
+    sentence may be left with none.
 
     A sentence is done only when no live hypothesis could still beat its finished ones, so a short
     one that ends first does not cut off a better, longer one. A beam of 1 is greedy search.
-    Without `settings.exact`, it is also done once it has a beam's worth of finished hypotheses, and
-    no live one leads any of them at its present length. That is the rule of transformers.
+    With `settings.early_stopping`, it is also done once it has a beam's worth of finished
+    hypotheses, and no live one leads any of them at its present length, as in transformers.
+
+    Without `settings.exact`, a hypothesis is dropped once it is HOPELESS beside the best one, live
+    or finished. Lists and constraints call for unlikely hypotheses, so they keep them all.
     """
-    device, count, penalty = max_lengths.device, len(max_lengths), settings.length_penalty
+    count, beam, penalty = len(max_lengths), settings.beam, settings.length_penalty
+    drops = not settings.exact and nbest == 1 and constraints is None
     finished: list[list[Hypothesis]] = [[] for _ in range(count)]
-    sentences = torch.arange(count, device=device)  # those still searched
-    to_beat = torch.full((count,), -torch.inf, device=device)
-    to_lead = to_beat.clone()  # it stays so low if the search is exact
-    scores = torch.zeros(count, 1, device=device)  # (sentences, beams)
-    tokens = torch.full(
-        (count, 1, 1), special.start, device=device
-    )  # (sentences, beams, length + 1)
-    cannot_end = torch.tensor([special.start, *silent], device=device)
-    never_written = [id_ for id_ in special if id_ != special.end]
-    offers = 2 * settings.beam  # since at most half of them can be the end
+    sentences = np.arange(count)  # those still searched
+    to_beat = np.full(count, -np.inf)
+    to_lead = to_beat.copy()  # it stays so low without early stopping
+    scores = np.zeros((count, 1), np.float32)  # (sentences, beams)
+    live = np.ones((count, 1), bool)  # (sentences, beams): false where one was dropped
+    tokens = np.full((count, 1, 1), special.start)  # (sentences, beams, length + 1)
+    offers = 2 * beam  # since at most half of them can be the end
 
     for length in range(int(max_lengths.max()) + 1):
-        log_probs = step(tokens[..., -1])
-        ends = log_probs[..., special.end].masked_fill(
-            torch.isin(tokens[..., -1], cannot_end), -torch.inf
-        )
-        log_probs[..., never_written] = -torch.inf
-        log_probs[(max_lengths == length + 1).nonzero()[:, :1], :, list(silent)] = -torch.inf
-        log_probs[(max_lengths == length).nonzero()[:, 0]] = -torch.inf
-        log_probs[..., special.end] = ends
+        log_probs = decoder.step(tokens[..., -1], live)  # (live hypotheses, vocabulary)
+        room = max_lengths[live.nonzero()[0]] - length
+        _rule_out(log_probs, tokens[live][:, 1:], room, special, silent, settings.no_repeat)
         if draws is not None:
             log_probs = _keep_drawn(log_probs, draws[sentences, length], settings)
+        so_far, rows = (
+            torch.from_numpy(x).to(log_probs.device) for x in (scores, row_numbers(live))
+        )
         if constraints is None:
-            top = best_continuations(scores, log_probs, offers)
+            top = selection(so_far, log_probs, rows, offers)
         else:
-            own = [constraints[sentence] for sentence in sentences.tolist()]
-            top = constrained_continuations(
-                own, tokens[..., 1:], scores, log_probs, special.end, offers
-            )
-        top_scores, top_beams, top_tokens = top  # (sentences, offers), in the order of their claim
+            own = [constraints[sentence] for sentence in sentences]
+            written = tokens[..., 1:].tolist()
+            top = constrained_continuations(own, written, so_far, log_probs, special.end, offers)
+        # (sentences, offers), in the order of their claim
+        top_scores, top_beams, top_tokens = (part.cpu().numpy() for part in top)
 
-        ending = (top_tokens == special.end) & (top_scores > -torch.inf)
-        ending[:, settings.beam :] = False
-        rows, ranks = ending.nonzero().unbind(1)
-        for row, sentence, ids, score in zip(
-            rows.tolist(),
-            sentences[rows].tolist(),
-            tokens[rows, top_beams[rows, ranks], 1:].tolist(),
-            (top_scores[rows, ranks] / (length + 1) ** penalty).tolist(),
-            strict=True,
-        ):
-            best = sorted([*finished[sentence], Hypothesis(ids, score)], key=lambda h: -h.score)
-            finished[sentence] = best[: max(nbest, settings.beam)]
+        ended, norm = top_tokens == special.end, (length + 1) ** penalty
+        for row, rank in zip(*(ended & (top_scores > -np.inf))[:, :beam].nonzero(), strict=True):
+            ids = tokens[row, top_beams[row, rank], 1:].tolist()
+            best = finished[sentences[row]]
+            best.append(Hypothesis(ids, float(top_scores[row, rank]) / norm))
+            best.sort(key=lambda hypothesis: -hypothesis.score)
+            del best[max(nbest, beam) :]
             if len(best) >= nbest:
-                to_beat[row] = torch.inf if settings.beam == 1 else best[nbest - 1].score
-            if len(best) >= settings.beam and not settings.exact:
-                to_lead[row] = finished[sentence][-1].score
+                to_beat[row] = np.inf if beam == 1 else best[nbest - 1].score
+            if len(best) >= beam and settings.early_stopping:
+                to_lead[row] = best[-1].score
 
-        ended = top_tokens == special.end
-        ranks = ended.byte().argsort(stable=True)[:, : settings.beam]  # the first that go on
-        scores = top_scores.masked_fill(ended, -torch.inf).gather(1, ranks)
+        top_scores = np.where(ended, np.float32(-np.inf), top_scores)
+        if drops:
+            ahead = np.maximum(top_scores.max(1), to_beat * norm)
+            top_scores[top_scores < ahead[:, None] - HOPELESS] = -np.inf
         # A log-probability only falls, so the best that one can become is at the greatest length.
-        can_win = scores.amax(1) / (max_lengths + 1) ** penalty > to_beat
-        going = (can_win & (scores.amax(1) / (length + 1) ** penalty > to_lead)).nonzero()[:, 0]
+        can_win = top_scores.max(1) / (max_lengths + 1.0) ** penalty > to_beat
+        going = (can_win & (top_scores.max(1) / norm > to_lead)).nonzero()[0]
         if not len(going):
             break
-        beams = top_beams.gather(1, ranks)[going]  # (sentences, beams)
-        hypotheses = (going[:, None] * tokens.size(1) + beams).flatten()
-        state.reorder(hypotheses, None if len(going) == len(sentences) else going)
-        new_tokens = top_tokens.gather(1, ranks)[going, :, None]
-        tokens = torch.cat([tokens[going[:, None], beams], new_tokens], -1)
-        sentences, scores = sentences[going], scores[going]
-        to_beat, to_lead, max_lengths = to_beat[going], to_lead[going], max_lengths[going]
+        out = top_scores[going] == -np.inf
+        width = min(beam, (~out).sum(1).max())
+        chosen = going[:, None], out.argsort(kind="stable")[:, :width]  # the first that go on
+        scores, beams = top_scores[chosen], top_beams[chosen]  # (sentences, beams)
+        live = scores > -np.inf if constraints is None else np.ones(scores.shape, bool)
+        hypotheses = (going[:, None] * tokens.shape[1] + beams).ravel()
+        decoder.reorder(hypotheses, None if len(going) == len(sentences) else going)
+        tokens = np.concatenate([tokens[going[:, None], beams], top_tokens[chosen][..., None]], -1)
+        sentences, max_lengths = sentences[going], max_lengths[going]
+        to_beat, to_lead = to_beat[going], to_lead[going]
     return [best[:nbest] for best in finished]
+
+
+def _rule_out(
+    log_probs: Tensor,  # (hypotheses, vocabulary); it is changed
+    written: Indices,  # (hypotheses, length)
+    room: Indices,  # (hypotheses,): how many more tokens each may have
+    special: SpecialIds,
+    silent: Sequence[int],
+    no_repeat: int,
+) -> None:
+    """Give minus infinity to each token that may not come next."""
+
+    def forbid(rows: Indices, tokens: Indices | slice | int) -> None:
+        if len(rows):
+            log_probs[rows, tokens] = -torch.inf
+
+    for token in set(special) - {special.end}:
+        log_probs[:, token] = -torch.inf
+    cannot_end = np.isin(written[:, -1], silent) if written.size else np.ones(len(written), bool)
+    forbid(cannot_end.nonzero()[0], special.end)
+    forbid((room == 1).nonzero()[0][:, None], np.array(silent, np.int64))
+    forbid((room == 0).nonzero()[0], slice(special.end))
+    forbid((room == 0).nonzero()[0], slice(special.end + 1, None))
+    forbid(*repeating_tokens(written, no_repeat))
+
+
+def repeating_tokens(written: Indices, size: int) -> tuple[Indices, Indices]:
+    """Rows of (hypotheses, length), each with a next token that would repeat a run of `size`."""
+    if not 0 < size <= written.shape[1]:
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    runs = sliding_window_view(written, size, 1)  # (hypotheses, starts, size)
+    rows, starts = (runs[..., :-1] == runs[:, -1:, 1:]).all(-1).nonzero()
+    return rows, runs[rows, starts, -1]
 
 
 def _keep_drawn(log_probs: Tensor, draws: Tensor, settings: SearchSettings) -> Tensor:
@@ -116,5 +170,5 @@ def _keep_drawn(log_probs: Tensor, draws: Tensor, settings: SearchSettings) -> T
     if 0 < settings.top_k < logits.size(-1):
         logits[logits < logits.topk(settings.top_k).values[..., -1:]] = -torch.inf
     below = logits.softmax(-1).cumsum(-1)
-    drawn = (below <= draws[:, None, None] * below[..., -1:]).sum(-1, keepdim=True)
+    drawn = (below <= draws[:, None] * below[..., -1:]).sum(-1, keepdim=True)
     return torch.full_like(log_probs, -torch.inf).scatter(-1, drawn, log_probs.gather(-1, drawn))

@@ -67,7 +67,18 @@ class Model(Generator):
     ) -> list[str]:
         """One translation for each sentence, in order. An empty sentence gives an empty one."""
         sentences = as_strings("sentences", sentences)
-        return best_texts(sentences, self.nbest(sentences, image_ids))
+        return best_texts(sentences, self.best(sentences, image_ids))
+
+    def best(
+        self,
+        sentences: Sequence[str],
+        image_ids: Sequence[Picture] | None = None,
+        *,
+        warn: bool = True,
+    ) -> list[list[Translation]]:
+        """Like `nbest` with `n=1`, and quicker. Its scores are only close to those of `nbest`."""
+        examples, rows = self._pairs(sentences, None, image_ids, warn=warn)
+        return self._translations(examples, rows, 1, true_scores=False)
 
     def nbest(
         self,
@@ -79,6 +90,7 @@ class Model(Generator):
     ) -> list[list[Translation]]:
         """The `n` best translations of each sentence, best first. The beam is at least `n`.
 
+        Their scores come from the whole softmax, as those of `log_probs` do.
         With `warn`, it says how many sentences are unlike those that it was trained on.
         """
         return self._translations(*self._pairs(sentences, None, image_ids, warn=warn), n)
@@ -153,9 +165,12 @@ class Model(Generator):
         rows: Sequence[int],
         n: int,
         constraints: Sequence[Constraint] | None = None,
+        *,
+        true_scores: bool = True,
     ) -> list[list[Translation]]:
         results = [[Translation("", 0.0)] for _ in examples.sources]
-        for row, hypotheses, limit in self._generate(examples, rows, n, constraints):
+        found = self._generate(examples, rows, n, constraints, true_scores=true_scores)
+        for row, hypotheses, limit in found:
             results[row] = [
                 Translation(self.target.decode(h.tokens), h.score, len(h.tokens) < limit)
                 for h in hypotheses

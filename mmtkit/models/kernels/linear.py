@@ -13,7 +13,7 @@ from mmtkit.models.networks.base import TiedLinear
 
 ROW_STEP = 64
 LARGE_PRODUCT = 2**21  # multiplications; for fewer, calling oneDNN costs more than it saves
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
 def compute_dtype(device: torch.device, otherwise: torch.dtype) -> torch.dtype:
@@ -42,16 +42,16 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if dtype == torch.bfloat16:
         rows = padded_rows(x.reshape(count, x.size(-1)).to(dtype))
         outputs = F.linear(rows, in_precision(weight, dtype), bias)
-    elif dtype == torch.float32 and large and _HAS_ONEDNN and not torch.is_grad_enabled():
-        outputs = _by_onednn(x.reshape(count, -1), weight, bias)
+    elif dtype == torch.float32 and large and HAS_ONEDNN and not torch.is_grad_enabled():
+        outputs = by_onednn(x.reshape(count, -1), weight, bias)
     else:
         return F.linear(x, weight, bias)
     return first_rows(outputs, count).view(*x.shape[:-1], len(weight))
 
 
-def _by_onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def by_onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Torch gives float32 products to MKL, which on AMD is half as fast. It has no gradient."""
-    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    return torch.ops.mkldnn._linear_pointwise.default(rows, weight, bias, "none", [], "")
 
 
 _cast_weights = WeakIdKeyDictionary()

@@ -104,7 +104,11 @@ class Memory:
 
 
 class DecoderState(Protocol):
-    """What a decoder remembers about (sentences, beams) hypotheses."""
+    """What a decoder remembers about (sentences, beams) hypotheses.
+
+    A state may set `repeats_sentences` if `reorder` can take a sentence several times. The search
+    then makes each hypothesis a sentence with one beam, and spends nothing on those that it drops.
+    """
 
     def reorder(self, hypotheses: Tensor, sentences: Tensor | None) -> None:
         """Go on with `hypotheses`, which index the flattened (sentences * beams) of the last step.

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,10 @@ class _Memories(Memory):
 
 
 class _States(list[DecoderState]):
+    @property
+    def repeats_sentences(self) -> bool:
+        return all(getattr(state, "repeats_sentences", False) for state in self)
+
     def reorder(self, hypotheses: Tensor, sentences: Tensor | None) -> None:
         for state in self:
             state.reorder(hypotheses, sentences)
@@ -29,7 +34,7 @@ class Ensemble(Network):
         multimodal = max(members, key=lambda member: member.uses_images)
         super().__init__(shortest.settings, multimodal.sizes)
         self.uses_images = multimodal.uses_images  # type: ignore[misc]
-        self.members, self._registered = list(members), nn.ModuleList(members)
+        self.members: Any = nn.ModuleList(members)
 
     def encode(self, batch: Batch) -> _Memories:
         parts = [member.encode(batch) for member in self.members]

@@ -13,6 +13,7 @@ from mmtkit.core.plugins import import_extra
 from mmtkit.models.networks.attention import causal_bias, padding_bias
 from mmtkit.models.networks.base import Batch, Memory, Network, NetworkSettings, Sizes
 from mmtkit.models.networks.layers import LayerCache
+from mmtkit.models.networks.tokens import TokenTables
 from mmtkit.models.networks.transformer import TransformerState
 
 
@@ -99,13 +100,11 @@ class BaseSettings(NetworkSettings):
         return self.position_limit
 
 
-class PretrainedTranslator(Network):
+class PretrainedTranslator(TokenTables, Network):
     """The model as it is. Each way to tune it is a subclass."""
 
     settings_class = BaseSettings
     default_preset = "tuning"
-
-    output_bias: Tensor | None
 
     def __init__(self, settings: BaseSettings, sizes: Sizes, backbone: Backbone) -> None:
         super().__init__(settings, sizes)
@@ -164,9 +163,6 @@ class PretrainedTranslator(Network):
         hidden = self._run_decoder(tokens.reshape(-1, 1), state, bias, position)
         state.position += 1
         return hidden.view(*tokens.shape, -1)
-
-    def output_layer(self) -> tuple[Tensor, Tensor | None]:
-        return (self.output_tokens or self.target_tokens).weight, self.output_bias
 
     def _prompted(self, source: Tensor, prompt: Prompt) -> Tensor:
         pad = self.special_ids.pad

@@ -70,6 +70,9 @@ class Attended(NamedTuple):
     values: Tensor  # (sentences, length, value_dim)
     bias: Tensor  # (sentences, 1, length)
 
+    def select(self, sentences: Tensor) -> "Attended":
+        return Attended(*(part[sentences] for part in self))
+
 
 class AdditiveAttention(nn.Module):
     def __init__(self, dim: int, value_dim: int) -> None:
@@ -94,10 +97,12 @@ class GruState:
     hidden: Tensor  # (sentences, beams, dim)
     attended: list[Attended]  # the source, and any other sequence
 
+    repeats_sentences = True
+
     def reorder(self, hypotheses: Tensor, sentences: Tensor | None) -> None:
         if sentences is not None:
-            self.attended = [Attended(*(part[sentences] for part in a)) for a in self.attended]
-        count = len(self.attended[0].keys)
+            self.attended = [attended.select(sentences) for attended in self.attended]
+        count = len(self.hidden if sentences is None else sentences)
         self.hidden = self.hidden.flatten(0, 1)[hypotheses].unflatten(0, (count, -1))
 
 

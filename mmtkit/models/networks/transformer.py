@@ -24,6 +24,8 @@ class TransformerState:
     memory_bias: Tensor  # (sentences, 1, 1, length)
     position: int = 0
 
+    repeats_sentences = True
+
     def reorder(self, hypotheses: Tensor, sentences: Tensor | None) -> None:
         if sentences is not None:
             self.memory_bias = self.memory_bias[sentences]

@@ -25,7 +25,7 @@ T5_POSITIONS = 512  # it has no limit, and was trained on no more
 LENGTH_SLACK = 32
 FEWEST_TOKENS = 8
 # Searching on finds only what such a model repeats for ever, at a high probability for each token.
-SEARCH = SearchSettings(exact=False)
+SEARCH = SearchSettings(early_stopping=True)
 
 
 class BaseModel:

@@ -15,14 +15,15 @@ from torch import Tensor
 from mmtkit.core import InputError, Picture, Pictures, StrPath
 from mmtkit.core.arguments import as_count, check_language
 from mmtkit.core.bleu import Bleu
+from mmtkit.core.hardware import Precision, use_bfloat16
 from mmtkit.core.languages import same_language
-from mmtkit.core.progress import track
 from mmtkit.core.sequences import as_list, as_strings, check_lists, chunks
 from mmtkit.core.stores import find_pictures, open_pictures
 from mmtkit.core.text import is_blank
 from mmtkit.models.config import SearchSettings
 from mmtkit.models.devices import find_device, seeded
-from mmtkit.models.inference.base import DEFAULT_BATCH_SIZE
+from mmtkit.models.inference.base import DEFAULT_BATCH_SIZE, shown
+from mmtkit.models.inference.search import repeating_tokens
 from mmtkit.models.inference.translator import Translation, best_texts
 from mmtkit.models.pretrained.prompts import DEFAULT_PROMPT, ChatFormat, Prompt
 
@@ -72,8 +73,7 @@ class ChatTranslator:
 
     def with_search(self, **changes: Any) -> Self:
         """The same model with other SearchSettings, such as `beam=4`. None changes nothing."""
-        values = self.search.model_dump() | {k: v for k, v in changes.items() if v is not None}
-        return replace(self, search=SearchSettings.parse(values, "search"))
+        return replace(self, search=self.search.changed(changes))
 
     def require_store(self) -> Pictures:
         if self.pictures is None:
@@ -92,6 +92,7 @@ class ChatTranslator:
             "prompt": self.prompt.fill("{text}"),
             "pictures": self.uses_images,
             "search": self.search.model_dump(mode="json"),
+            "bfloat16": self.network.dtype == torch.bfloat16,
         }
 
     def check_lengths(
@@ -123,9 +124,7 @@ class ChatTranslator:
     ) -> list[list[Translation]]:
         """The `n` best translations of each sentence, best first. The beam is at least `n`."""
         sentences, sample = as_strings("sentences", sentences), self.search.sample
-        if as_count("n", n, least=1) > 1 and sample:
-            raise InputError("Sampling gives one output. For more, sample again with other seeds.")
-        beam = 1 if sample else max(n, self.search.beam)
+        beam = self.search.for_outputs(n).beam
         # A line is sampled alone, so that its draws do not depend on its batch.
         size = 1 if sample else self.batch_size // LINES_A_QUESTION // beam
         results = [[Translation("", 0.0)] for _ in sentences]
@@ -174,7 +173,7 @@ class ChatTranslator:
         ]
         questions.sort(key=lambda question: len(question.text))
         batches = list(chunks(questions, max(1, size)))
-        for batch in track(batches, "Running the model", len(batches), show=len(batches) > 1):
+        for batch in shown(batches, len(batches)):
             yield batch, None if pictures is None else [pictures[q.row]() for q in batch]
 
     def _encode(self, texts: list[str], pictures: list[Image] | None, padding_side: str) -> Any:
@@ -234,7 +233,10 @@ class ChatTranslator:
                 num_return_sequences=n,
                 min_new_tokens=1,
                 max_new_tokens=max(limits) + 1,
-                logits_processor=[_EndAtLimit([start + limit for limit in limits], end_ids)],
+                logits_processor=[
+                    _EndAtLimit([start + limit for limit in limits], end_ids),
+                    _NoRepeat(search.no_repeat, start),
+                ],
                 return_dict_in_generate=True,
                 **options,
             )
@@ -268,6 +270,21 @@ class _EndAtLimit:
         return scores.masked_fill((limits <= ids.size(1))[:, None] & goes_on, -torch.inf)
 
 
+@dataclass(frozen=True)
+class _NoRepeat:
+    """That of transformers reads the prompt too, and would forbid copying a long name from it."""
+
+    size: int
+    start: int  # of the reply
+
+    def __call__(self, ids: Tensor, scores: Tensor) -> Tensor:
+        rows, tokens = repeating_tokens(ids[:, self.start :].cpu().numpy(), self.size)
+        if len(rows):
+            scores = scores.clone()
+            scores[rows, tokens] = -torch.inf
+        return scores
+
+
 def open_chat_translator(
     checkpoint: Checkpoint,
     src: str,
@@ -277,6 +294,7 @@ def open_chat_translator(
     prompt: str | None = None,
     batch_size: int = DEFAULT_BATCH_SIZE,
     device: str = "auto",
+    precision: Precision = "float32",
     **search: Any,
 ) -> ChatTranslator:
     """The arguments are those of `models.load`. The search is greedy unless it is told a beam."""
@@ -288,7 +306,8 @@ def open_chat_translator(
     batch_size, place = as_count("batch_size", batch_size, least=1), find_device(device)
     found = open_pictures(pictures)
     chat = ChatFormat(_load_processor(checkpoint))
-    network = checkpoint.load("AutoModelForImageTextToText").to(place).eval()
+    dtype = torch.bfloat16 if use_bfloat16(precision, place.type) else torch.float32
+    network = checkpoint.load("AutoModelForImageTextToText", dtype=dtype).to(place).eval()
     _use_plain_search(network, chat)
     origin = {"name": checkpoint.name, "revision": checkpoint.revision}
     model = ChatTranslator(network, chat, asked, origin, found, found is not None, batch_size)

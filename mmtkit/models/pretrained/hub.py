@@ -75,7 +75,7 @@ class Checkpoint:
         return type(self.config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
 
     def load(self, auto_class: str, **options: Any) -> Any:
-        """Through a class of transformers, such as `AutoTokenizer`. A model comes in float32."""
+        """Through a class of transformers, such as `AutoTokenizer`. `dtype` is float32 if none."""
         loader = getattr(import_extra("transformers", "pretrained"), auto_class)
         options |= {"revision": self.commit, "trust_remote_code": False}
         if not auto_class.startswith("AutoModel"):
@@ -85,9 +85,10 @@ class Checkpoint:
         with _loading(self.name), torch.random.fork_rng([]):
             with torch.device("meta"):
                 empty = loader.from_config(self.config, trust_remote_code=False)
-            check_memory(4 * empty.num_parameters(), self.name, "Choose a smaller model.")
+            size = options.setdefault("dtype", torch.float32).itemsize * empty.num_parameters()
+            check_memory(size, self.name, "Choose a smaller model.")
             # Since version 5, transformers would also fetch kernels from the Hub, and run them.
-            options |= {"dtype": torch.float32, "output_loading_info": True, "use_kernels": False}
+            options |= {"output_loading_info": True, "use_kernels": False}
             model, report = loader.from_pretrained(self.name, **options)
         if missing := sorted(report["missing_keys"]):  # transformers would leave them random
             raise InputError(f"{self.name} lacks weights, such as {missing[0]}. Copy it again.")

@@ -1,0 +1,186 @@
+"""The small operations of a search's step, as loops that Numba compiles and keeps on disk.
+
+Loading them takes half a second, so this module is imported only for a large input. They release
+the interpreter's lock, take float32 NumPy arrays, and check no index.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numba
+import numpy as np
+
+# Sums may be reordered, so that they fill vector registers. Infinities keep their meaning.
+_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_ZERO, _ONE, _LOWEST = np.float32(0), np.float32(1), np.float32(-np.inf)
+_BLOCK = 128  # tokens, which are passed over at once if none of them is good enough
+
+
+def _compiled(function: Callable[..., Any]) -> Any:
+    compiled: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    with suppress(RuntimeError):  # there is no folder that it may write to
+        compiled.enable_caching()
+    return compiled
+
+
+_inlined: Any = numba.njit(inline="always")
+
+
+@_compiled
+def normalize(x: Any, weight: Any, bias: Any, epsilon: Any, centre: bool, out: Any) -> None:
+    """LayerNorm of each row of `x` or, without `centre`, RMSNorm."""
+    rows, dim = x.shape
+    for row in range(rows):
+        mean = squares = _ZERO
+        if centre:
+            for d in range(dim):
+                mean += x[row, d]
+            mean /= np.float32(dim)
+        for d in range(dim):
+            squares += (x[row, d] - mean) * (x[row, d] - mean)
+        scale = _ONE / np.sqrt(squares / np.float32(dim) + epsilon)
+        for d in range(dim):
+            out[row, d] = (x[row, d] - mean) * scale * weight[d] + bias[d]
+
+
+@_inlined
+def _softmax(scores: Any, count: int) -> None:
+    """Of the first `count`, in place. The others become zero."""
+    highest, total = _LOWEST, _ZERO
+    for key in range(count):
+        highest = max(highest, scores[key])
+    for key in range(count):
+        scores[key] = math.exp(scores[key] - highest)
+        total += scores[key]
+    for key in range(len(scores)):
+        scores[key] = scores[key] / total if key < count else _ZERO
+
+
+@_inlined
+def _four(places: Any, row: int, first: int) -> tuple[Any, Any, Any, Any]:
+    """A head is so narrow that its loop must serve four keys to pay. The last one may repeat."""
+    last = places.shape[1] - 1
+    return (
+        np.uint64(places[row, first]),
+        np.uint64(places[row, min(first + 1, last)]),
+        np.uint64(places[row, min(first + 2, last)]),
+        np.uint64(places[row, min(first + 3, last)]),
+    )
+
+
+@_compiled
+def attend(
+    queries: Any,  # (rows, queries, heads, head_dim)
+    table: Any,  # (places, 2, heads, head_dim): keys and values
+    places: Any,  # (rows, keys): where in the table each row has its own
+    bias: Any,  # (rows, heads, queries, keys)
+    out: Any,  # like the queries, and zero
+) -> None:
+    """Scaled dot-product attention."""
+    rows, count, heads, width = queries.shape
+    keys, scale = places.shape[1], np.float32(width**-0.5)
+    weights = np.empty(keys + -keys % 4, np.float32)
+    for row in range(rows):
+        for query in range(count):
+            for head in range(heads):
+                for key in range(0, keys, 4):
+                    a, b, c, d = _four(places, row, key)
+                    for_a = for_b = for_c = for_d = _ZERO
+                    for n in range(width):
+                        asked = queries[row, query, head, n]
+                        for_a += asked * table[a, 0, head, n]
+                        for_b += asked * table[b, 0, head, n]
+                        for_c += asked * table[c, 0, head, n]
+                        for_d += asked * table[d, 0, head, n]
+                    weights[key], weights[key + 1] = for_a, for_b
+                    weights[key + 2], weights[key + 3] = for_c, for_d
+                for key in range(keys):
+                    weights[key] = weights[key] * scale + bias[row, head, query, key]
+                _softmax(weights, keys)
+                for key in range(0, keys, 4):
+                    a, b, c, d = _four(places, row, key)
+                    for_a, for_b = weights[key], weights[key + 1]
+                    for_c, for_d = weights[key + 2], weights[key + 3]
+                    for n in range(width):
+                        out[row, query, head, n] += (
+                            for_a * table[a, 1, head, n]
+                            + for_b * table[b, 1, head, n]
+                            + for_c * table[c, 1, head, n]
+                            + for_d * table[d, 1, head, n]
+                        )
+
+
+@_compiled
+def attend_additively(
+    queries: Any,  # (rows, dim), as exp(2 * query)
+    owners: Any,  # (rows,): each row's sentence
+    keys: Any,  # (sentences, length, dim), as exp(2 * key)
+    values: Any,  # (sentences, length, value_dim)
+    bias: Any,  # (sentences, length)
+    score: Any,  # (dim,)
+    weights: Any,  # (rows, length): a result
+    out: Any,  # (rows, value_dim), and zero
+) -> None:
+    """The weights are the softmax of score · tanh(key + query).
+
+    That tanh is 1 - 2 / (1 + exp(2 * key) * exp(2 * query)), so the loop needs no exponential.
+    The softmax is the same without the constant 1.
+    """
+    _, length, dim = keys.shape
+    first = 0
+    while first < len(owners):  # the rows of a sentence go together, to read its arrays only once
+        sentence, stop = owners[first], first + 1
+        while stop < len(owners) and owners[stop] == sentence:
+            stop += 1
+        for key in range(length):
+            for row in range(first, stop):
+                energy = _ZERO
+                for n in range(dim):
+                    energy -= score[n] / (_ONE + keys[sentence, key, n] * queries[row, n])
+                weights[row, key] = energy + energy + bias[sentence, key]
+        for row in range(first, stop):
+            _softmax(weights[row], length)
+        for key in range(length):
+            for row in range(first, stop):
+                weight = weights[row, key]
+                for n in range(values.shape[2]):
+                    out[row, n] += weight * values[sentence, key, n]
+        first = stop
+
+
+@_compiled
+def select(
+    scores: Any,  # (sentences, beams)
+    log_probs: Any,  # (rows, vocabulary)
+    rows: Any,  # (sentences, beams): each hypothesis's
+    totals: Any,  # (sentences, count), and minus infinity
+    beams: Any,  # likewise, and zero
+    tokens: Any,  # likewise
+) -> None:
+    """Fill the last three with each sentence's best continuations, in one pass."""
+    last = totals.shape[1] - 1
+    for sentence in range(len(scores)):
+        for beam in range(scores.shape[1]):
+            score = scores[sentence, beam]
+            if score == _LOWEST:
+                continue
+            for start in range(0, log_probs.shape[1], _BLOCK):
+                block = log_probs[rows[sentence, beam], start : start + _BLOCK]
+                worst, any_better = totals[sentence, last], False
+                for n in range(len(block)):
+                    any_better |= score + block[n] > worst
+                if not any_better:
+                    continue
+                for n in range(len(block)):
+                    total, rank = score + block[n], last
+                    if not total > totals[sentence, last]:
+                        continue
+                    while rank and total > totals[sentence, rank - 1]:
+                        totals[sentence, rank] = totals[sentence, rank - 1]
+                        beams[sentence, rank] = beams[sentence, rank - 1]
+                        tokens[sentence, rank] = tokens[sentence, rank - 1]
+                        rank -= 1
+                    totals[sentence, rank] = total
+                    beams[sentence, rank], tokens[sentence, rank] = beam, start + n

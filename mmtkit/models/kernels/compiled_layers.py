@@ -1,0 +1,191 @@
+"""Layers that call the compiled loops. They work in float32 on a CPU, and give no gradients.
+
+Their caches stay where they are when beams reorder: only a list of places is copied.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from mmtkit.models.kernels import compiled
+from mmtkit.models.kernels.attention import FastAttention
+from mmtkit.models.networks.attention import KeyValues
+from mmtkit.models.networks.recurrent import AdditiveAttention, Attended
+
+MOST_SCORES = 48 * 48  # of a head, with several queries; beyond that, matrix products are quicker
+FIRST_STEPS = 64  # a cache has room for so many times its first rows, and then doubles
+LARGEST_EXPONENT = 80.0  # of which float32 holds the exponential
+
+
+def _array(tensor: Tensor) -> NDArray[np.float32]:
+    return np.ascontiguousarray(tensor.numpy(), np.float32)
+
+
+class CompiledNorm(nn.Module):
+    """Stands for a LayerNorm or an RMSNorm."""
+
+    weight: Tensor | None
+    eps: float | None
+    normalized_shape: tuple[int, ...]
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = _array(x).reshape(-1, len(self._arguments[0]))
+        compiled.normalize(rows, *self._arguments, out := np.empty_like(rows))
+        return torch.from_numpy(out.reshape(x.shape))
+
+    @cached_property
+    def _arguments(self) -> tuple[Any, ...]:
+        weight = torch.ones(self.normalized_shape) if self.weight is None else self.weight
+        bias = getattr(self, "bias", None)
+        parts = weight, torch.zeros_like(weight) if bias is None else bias
+        epsilon = np.float32(np.finfo(np.float32).eps if self.eps is None else self.eps)
+        centre = isinstance(self, nn.LayerNorm)
+        return *(_array(part.detach()).ravel() for part in parts), epsilon, centre
+
+
+class CompiledLayerNorm(CompiledNorm, nn.LayerNorm):  # type: ignore[misc]
+    pass
+
+
+class CompiledRmsNorm(CompiledNorm, nn.RMSNorm):  # type: ignore[misc]
+    pass
+
+
+class _Table:
+    """(places, 2, heads, head_dim) keys and values. Nothing in it is ever moved or changed."""
+
+    def __init__(self, entries: NDArray[np.float32]) -> None:
+        self.entries, self._used = entries, len(entries)
+
+    def append(self, new: NDArray[np.float32]) -> NDArray[np.int64]:
+        """Gives their places."""
+        start, self._used = self._used, self._used + len(new)
+        if self._used > len(self.entries):
+            room = max(2 * self._used, FIRST_STEPS * start if start == len(new) else 0)
+            earlier, self.entries = self.entries, np.empty((room, *new.shape[1:]), np.float32)
+            self.entries[:start] = earlier[:start]
+        self.entries[start : self._used] = new
+        return np.arange(start, self._used)
+
+
+@dataclass
+class PlacedKeyValues:
+    """Stands for KeyValues."""
+
+    table: _Table
+    places: NDArray[np.int64]  # (batch, length)
+
+    def select(self, rows: Tensor) -> PlacedKeyValues:
+        return PlacedKeyValues(self.table, self.places.take(rows.numpy(), 0))
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter((self.keys, self.values))
+
+    @cached_property
+    def keys(self) -> Tensor:
+        return self._gathered(0)
+
+    @cached_property
+    def values(self) -> Tensor:
+        return self._gathered(1)
+
+    def _gathered(self, part: int) -> Tensor:
+        entries = torch.from_numpy(self.table.entries)[:, part]
+        return entries[torch.from_numpy(self.places)].transpose(1, 2)
+
+
+class CompiledAttention(FastAttention):
+    def project(self, memory: Tensor) -> Any:
+        batch, length, _ = memory.shape
+        places = np.arange(batch * length).reshape(batch, length)
+        return PlacedKeyValues(_Table(self._entries(memory)), places)
+
+    def forward(self, x: Tensor, memory: Any, bias: Tensor | None) -> Tensor:
+        batch, count, _ = x.shape
+        if not isinstance(memory, PlacedKeyValues) or (
+            count > 1 and count * memory.places.shape[1] > MOST_SCORES
+        ):
+            return super().forward(x, KeyValues(*memory), bias)
+        if len(memory.places) != batch:  # the loop would read past its arrays
+            raise ValueError(f"{batch} rows of queries, and {len(memory.places)} of keys.")
+        queries = _array(self.query(x)).reshape(batch, count, self.heads, -1)
+        biases = np.empty((batch, self.heads, count, memory.places.shape[1]), np.float32)
+        biases[:] = 0 if bias is None else bias.numpy()
+        context = np.zeros(queries.shape, np.float32)
+        compiled.attend(queries, memory.table.entries, memory.places, biases, context)
+        return self.output(torch.from_numpy(context.reshape(batch, count, -1)))
+
+    def step(self, x: Tensor, past: Any, position: int, bias: Tensor | None = None) -> Any:
+        if past is None:
+            seen = self.project(x)
+        else:
+            new = past.table.append(self._entries(x))
+            seen = PlacedKeyValues(past.table, np.concatenate([past.places, new[:, None]], 1))
+        return self(x, seen, bias), seen
+
+    def _entries(self, memory: Tensor) -> NDArray[np.float32]:
+        both = _array(self.key_value(memory))
+        return both.reshape(-1, 2, self.heads, both.shape[-1] // (2 * self.heads))
+
+
+@dataclass(frozen=True)
+class PlacedAttended:
+    """Stands for Attended."""
+
+    arrays: tuple[NDArray[np.float32], ...]  # the keys, values and bias of all the sentences
+    sentences: NDArray[np.int64]
+
+    def select(self, sentences: Tensor) -> PlacedAttended:
+        return replace(self, sentences=self.sentences[sentences.numpy()])
+
+
+class CompiledAdditiveAttention(AdditiveAttention):
+    def project(self, values: Tensor, padding: Tensor) -> Any:
+        plain = super().project(values, padding)
+        parts = _exponentials(plain.keys[:, 0]), plain.values, plain.bias[:, 0]
+        return PlacedAttended(tuple(map(_array, parts)), np.arange(len(values)))
+
+    def forward(self, state: Tensor, attended: Attended | PlacedAttended) -> tuple[Tensor, Tensor]:
+        if not isinstance(attended, PlacedAttended):
+            return super().forward(state, attended)
+        count, beams = len(attended.sentences), state.size(1)
+        owners, (_, length, width) = attended.sentences.repeat(beams), attended.arrays[1].shape
+        queries = _array(_exponentials(self.query(state)).view(len(owners), state.size(2)))
+        weights = np.empty((len(owners), length), np.float32)
+        context = np.zeros((len(owners), width), np.float32)
+        score = _array(self.score.weight.detach())[0]
+        compiled.attend_additively(queries, owners, *attended.arrays, score, weights, context)
+        context_of, weights_of = (torch.from_numpy(part) for part in (context, weights))
+        return context_of.view(count, beams, -1), weights_of.view(count, beams, -1)
+
+
+def _exponentials(x: Tensor) -> Tensor:
+    """exp(2 * x), in place."""
+    return x.mul_(2).clamp_(-LARGEST_EXPONENT, LARGEST_EXPONENT).exp_()
+
+
+STAND_INS: dict[type, type] = {
+    nn.LayerNorm: CompiledLayerNorm,
+    nn.RMSNorm: CompiledRmsNorm,
+    FastAttention: CompiledAttention,
+    AdditiveAttention: CompiledAdditiveAttention,
+}
+
+
+def compiled_continuations(
+    scores: Tensor, log_probs: Tensor, rows: Tensor, count: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Stands for `best_continuations`."""
+    totals = np.full((len(scores), count), -np.inf, np.float32)
+    beams, tokens = np.zeros((2, *totals.shape), np.int64)
+    places = np.ascontiguousarray(rows.numpy())
+    compiled.select(_array(scores), _array(log_probs), places, totals, beams, tokens)
+    return torch.from_numpy(totals), torch.from_numpy(beams), torch.from_numpy(tokens)

@@ -1,0 +1,62 @@
+"""Choosing the kernels for one call of a model, by its device, its precision and its size."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Generic, TypeVar
+
+import torch
+from torch import nn
+
+from mmtkit.models.kernels.linear import FastLinear, FastTiedLinear
+from mmtkit.models.kernels.packed import PackedLinear, PackedProducts, PackedTiedLinear
+from mmtkit.models.kernels.selection import Selection, best_continuations
+from mmtkit.models.networks import Trainable
+
+N = TypeVar("N", bound=Trainable)
+
+# A search repays loading the compiled loops from so many tokens of hypotheses, if those times the
+# network's weights are also so many. That is about 280 captions for Transformer-Tiny at beam 5.
+LARGE_TOKENS, LARGE_WORK = 2000, 4 * 10**10
+MOST_PACKED = 2**28  # weights; a larger network may have no room for a second copy
+
+_PACKED = {nn.Linear: PackedLinear, FastLinear: PackedLinear, FastTiedLinear: PackedTiedLinear}
+
+
+class InferenceKernels(Generic[N]):
+    """For a search whose hypotheses have about `tokens` in all. No weight may change meanwhile."""
+
+    def __init__(self, network: N, *, bfloat16: bool = False, tokens: int = 0) -> None:
+        weights, on_cpu = sum(p.numel() for p in network.parameters()), network.device.type == "cpu"
+        self.compiled = on_cpu and tokens >= LARGE_TOKENS and tokens * weights >= LARGE_WORK
+        self.selection: Selection = best_continuations
+        self._network, self._autocast = network, bfloat16 and not on_cpu
+        self._products = PackedProducts(
+            torch.bfloat16 if bfloat16 else torch.float32, packs=weights <= MOST_PACKED
+        )
+        self._stand_ins: dict[type, type] = {}
+        if self.compiled or (bfloat16 and on_cpu):
+            self._stand_ins |= _PACKED
+        if self.compiled:
+            from mmtkit.models.kernels import compiled_layers
+
+            self._stand_ins |= compiled_layers.STAND_INS
+            self.selection = compiled_layers.compiled_continuations
+
+    @contextmanager
+    def running(self) -> Iterator[N]:
+        """The network with these kernels, for one thread. The original stays as it is."""
+        device = self._network.device.type
+        with torch.inference_mode(), torch.autocast(device, torch.bfloat16, self._autocast):
+            yield self._twin(self._network)  # type: ignore[misc]
+
+    def _twin(self, module: nn.Module) -> nn.Module:
+        """It shares the weights, and has attributes of its own, which `forward` may then set."""
+        twin: nn.Module = object.__new__(self._stand_ins.get(type(module), type(module)))
+        children = {
+            name: None if child is None else self._twin(child)
+            for name, child in module._modules.items()
+        }
+        vars(twin).update(vars(module), _modules=children)
+        if isinstance(twin, PackedLinear | PackedTiedLinear):
+            twin.products = self._products
+        return twin
