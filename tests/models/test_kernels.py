@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from mmtkit.models.kernels import use_kernels
+from mmtkit.models.kernels.compiled_layers import compiled_continuations
 from mmtkit.models.kernels.dropout import TABLE, FastDropout
 from mmtkit.models.kernels.linear import FastLinear, in_precision, linear
 from mmtkit.models.kernels.lora import FastLora
@@ -126,19 +127,25 @@ def test_a_product_by_onednn_equals_a_plain_one(sentences, with_bias):
     torch.testing.assert_close(linear(*inputs), F.linear(*inputs))
 
 
+@pytest.mark.parametrize("selection", [best_continuations, compiled_continuations])
 @given(
     st.integers(10, 3000), st.integers(1, 5), st.integers(1, 10), st.sampled_from([0, 0.5, 0.9999])
 )
-def test_the_best_by_blocks_are_the_best(width, beams, count, ruled_out):
+def test_the_best_continuations_are_the_best(selection, width, beams, count, ruled_out):
     torch.manual_seed(width)
     shape, scores = (4, beams, width), torch.randn(4, beams)
     values = torch.randn(shape).masked_fill(torch.rand(shape) < ruled_out, -torch.inf)
     values[0], values[1] = values[0].sort().values, values[1].sort(descending=True).values
-    best, beam, token = best_continuations(scores, values, count)
+    scores[2, 1:] = -torch.inf
+    rows = torch.randperm(4 * beams)
+    shuffled = values.flatten(0, 1)[rows.argsort()]
+    best, beam, token = selection(scores, shuffled, rows.view(4, beams), count)
     totals, places = (values + scores[..., None]).flatten(1), beam * width + token
     assert torch.equal(best, totals.topk(count).values)
-    assert torch.equal(best, totals.gather(1, places))
-    assert all(len(set(row)) == count for row in places.tolist())
+    for own, found, chosen in zip(totals, best, places, strict=True):
+        real = found > -torch.inf
+        assert torch.equal(found[real], own[chosen[real]])
+        assert len(chosen[real].unique()) == real.sum()
 
 
 @pytest.mark.parametrize("keys", [5, 100])

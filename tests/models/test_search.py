@@ -1,13 +1,14 @@
 import itertools
 import math
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mmtkit.models.inference.constraints import Constraint, RequiredWord
-from mmtkit.models.inference.search import SearchSettings, beam_search
+from mmtkit.models.inference.search import HOPELESS, SearchSettings, beam_search
 from tests.support import END, MARKERS, SPECIAL, START
 
 A, B = MARKERS, MARKERS + 1
@@ -19,13 +20,13 @@ class ToyDecoder:
     def __init__(self, table, sentences):
         self.table, self.rows = table, [(sentence, ()) for sentence in range(sentences)]
 
-    def step(self, tokens):
+    def step(self, tokens, live):
         last = tokens.flatten().tolist()
         self.rows = [
             (sentence, prefix if token == START else (*prefix, token))
             for (sentence, prefix), token in zip(self.rows, last, strict=True)
         ]
-        return torch.stack([self.table(*row) for row in self.rows]).view(*tokens.shape, -1)
+        return torch.stack([self.table(*row) for row in itertools.compress(self.rows, live.flat)])
 
     def reorder(self, hypotheses, sentences):
         self.rows = [self.rows[index] for index in hypotheses.tolist()]
@@ -40,12 +41,10 @@ def random_table(seed):
 
 
 def search(table, limits, nbest=1, silent=(), draws=None, constraints=None, **settings):
-    decoder = ToyDecoder(table, len(limits))
     return beam_search(
-        decoder.step,
-        decoder,
-        torch.tensor(limits),
-        SearchSettings(**settings),
+        ToyDecoder(table, len(limits)),
+        np.array(limits),
+        SearchSettings(**({"exact": True} | settings)),
         SPECIAL,
         nbest,
         silent,
@@ -89,11 +88,11 @@ def test_a_beam_of_one_is_greedy(seed):
     assert search(table, [6], beam=1)[0][0].tokens == tokens
 
 
-@given(st.integers(0, 999), st.integers(1, 3))
-def test_a_narrow_beam_writes_text_and_ignores_its_neighbours(seed, beam):
+@given(st.integers(0, 999), st.integers(1, 3), st.booleans())
+def test_a_narrow_beam_writes_text_and_ignores_its_neighbours(seed, beam, exact):
     table = random_table(seed)
-    together = search(table, [5, 2, 7], beam=beam, silent=[B])
-    assert together[0] == search(table, [5], beam=beam, silent=[B])[0]
+    together = search(table, [5, 2, 7], beam=beam, silent=[B], exact=exact)
+    assert together[0] == search(table, [5], beam=beam, silent=[B], exact=exact)[0]
     for (best,) in together:
         assert best.tokens[-1] == A
         assert min(best.tokens) >= MARKERS
@@ -111,6 +110,40 @@ def test_short_hypotheses_that_end_first_do_not_cut_off_a_better_one():
         return scores
 
     assert search(table, [10], beam=3)[0][0].tokens == [B] * 8
+    assert search(table, [10], beam=3, exact=False)[0][0].tokens == [B] * 8
+
+
+@pytest.mark.parametrize("behind", [HOPELESS - 0.1, HOPELESS + 0.1])
+def test_only_a_hopeless_hypothesis_is_dropped_and_it_is_never_scored_again(behind):
+    asked = []
+
+    def table(sentence, prefix):
+        """What starts with B is behind at first, and wins in the end."""
+        asked.append((sentence, prefix))
+        scores = torch.full((MARKERS + 2,), -50.0)
+        if not prefix:
+            scores[[A, B]] = torch.tensor([0.0, 0 if sentence else -behind])
+        else:
+            scores[END] = -10 if prefix[0] == A else 0
+        return scores
+
+    (best,), (neighbour,) = search(table, [5, 5], beam=2, exact=False)
+    assert (best.tokens, neighbour.tokens) == ([A] if behind > HOPELESS else [B], [B])
+    assert ((0, (B,)) in asked) == (behind < HOPELESS)
+    assert search(table, [5], beam=2)[0][0].tokens == [B]
+    assert search(table, [5], 2, beam=2, exact=False) == search(table, [5], 2, beam=2)
+
+
+@given(st.integers(0, 5), st.integers(1, 3))
+def test_a_wide_beam_without_repeats_equals_exhaustive_search(seed, size):
+    def repeats(tokens):
+        runs = [tuple(tokens[n : n + size]) for n in range(len(tokens) - size + 1)]
+        return len(set(runs)) < len(runs)
+
+    table = random_table(seed)
+    (found,) = search(table, [5], 40, beam=64, no_repeat=size)
+    expected = [tokens for _, tokens in exhaustive(table, 0, 5, 1) if not repeats(tokens)]
+    assert [hypothesis.tokens for hypothesis in found] == expected[:40]
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 import click
 
 from mmtkit import features, models
 from mmtkit.core import commands, write_lines
 from mmtkit.core.commands import check_text_output, option_group, refuse_unused, shows_progress
+from mmtkit.core.hardware import Precision
 from mmtkit.core.manifests import to_json
 from mmtkit.core.progress import track
 from mmtkit.core.score_files import LOG_PROBABILITY, PERPLEXITY, write_scores
@@ -24,6 +26,13 @@ model_options = option_group(
     commands.images_option,
     commands.loading_options,
     commands.count_option("--batch-size", DEFAULT_BATCH_SIZE, "Lines at a time."),
+    click.option(
+        "--precision",
+        type=click.Choice(get_args(Precision)),
+        default="float32",
+        show_default=True,
+        help="Of the matrix products. auto is bfloat16 on a processor that has it.",
+    ),
     commands.force_option,
 )
 inference_options = option_group(
@@ -32,6 +41,21 @@ inference_options = option_group(
     commands.language_options,
     model_options,
     commands.translator_options,
+)
+search_options = option_group(
+    commands.search_options,
+    click.option(
+        "--exact",
+        is_flag=True,
+        default=None,
+        help="Keep hopeless hypotheses, and use the whole output layer. It is slower.",
+    ),
+    click.option(
+        "--no-repeat",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="Write no run of N tokens twice in a line.",
+    ),
 )
 image_option = click.option(
     "--image", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="One picture."
@@ -42,7 +66,7 @@ image_option = click.option(
 @inference_options
 @click.option("--text", metavar="SENTENCE", help="Translate this, in place of the input.")
 @image_option
-@commands.search_options
+@search_options
 @click.option(
     "--nbest",
     type=click.IntRange(min=1),
@@ -77,6 +101,7 @@ def translate(
         --text "A man at a bank." --image photo.jpg --explain
     """
     from mmtkit.models.data.images import needs_images
+    from mmtkit.models.inference.remembering import remembering_sources
 
     typed = text is not None
     if (typed and (source != "-" or images)) or (image and not typed):
@@ -92,7 +117,10 @@ def translate(
     if model.uses_images and typed and not image:
         raise needs_images()
     one = nullcontext(Rows(1, [(text or "", "", image)], model.uses_images))
-    with one if typed else checked_files(model, source, None, images) as rows:
+    with (
+        remembering_sources(model) as model,
+        one if typed else checked_files(model, source, None, images) as rows,
+    ):
         if explain:
             found = _explained(cast("models.Reranked", model), rows)
         else:
@@ -107,10 +135,12 @@ def _translated(
     """The lines to write for each row."""
     from mmtkit.models.inference.translator import warn_of_cut_lines
 
+    quick = not nbest and isinstance(model, models.Model)  # no score will be shown
+    search = cast("models.Model", model).best if quick else partial(model.nbest, n=nbest or 1)
     found = (
         translations
         for sources, _, pictures in rows.blocks()
-        for translations in model.nbest(sources, pictures, nbest or 1, warn=warn)
+        for translations in search(sources, pictures, warn=warn)
     )
     cut_lines = []
     for line, translations in enumerate(found, 1):
@@ -171,7 +201,7 @@ def score(
 @click.argument("folder", metavar="MODEL")
 @model_options
 @image_option
-@commands.search_options
+@search_options
 def caption(
     folder: str, image: Path | None, images: str | None, output: str, force: bool, **options: Any
 ) -> None:
