@@ -1,23 +1,26 @@
 """T5-small in mmtkit, beside transformers' generate, CTranslate2 and a plain peft loop.
 
-python -m benchmarks.pretrained ../shared/data [search] [tuning]
+python -m benchmarks.pretrained ../shared/data [search] [tuning] [--lines N]
 
 The part `search` needs `pip install ctranslate2`.
 """
 
 import argparse
 import random
+import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import chain
+from collections.abc import Callable
 from pathlib import Path
 
 import peft
 import torch
 import transformers
 
+from benchmarks.peers.bench import first_rows
+from benchmarks.peers.sweep import timed
+from benchmarks.peers.translators import Result, ours, show_results, theirs
 from mmtkit import Corpus, models
 from mmtkit.core.hardware import use_bfloat16
 from mmtkit.core.sequences import chunks
@@ -26,78 +29,67 @@ NAME, PREFIX, BEAM = "google-t5/t5-small", "translate English to German: ", 5
 TUNING_PAIRS = 1024
 LANGUAGES = ["en", "de"]
 
-
-def show(name: str, rate: float, ours: float, note: str = "") -> None:
-    print(f"  {name:<44} {rate:8.1f}   mmtkit is {ours / rate:.2f}x   {note}", flush=True)
+Tokenizer = transformers.PreTrainedTokenizerBase
 
 
-def search(data: Path, folder: Path) -> None:
-    """All in float32, without start-up. Each peer gets its sentences sorted by length."""
-    sources = Corpus.read(data / "val", LANGUAGES)["en"]
+def show(name: str, rate: float, our_rate: float) -> None:
+    print(f"  {name:<44} {rate:8.1f}   mmtkit is {our_rate / rate:.2f}x", flush=True)
+
+
+def search(data: Path, folder: Path, lines: int | None) -> None:
+    """Without start-up. `generate` is in float32, and gets its sentences sorted by length."""
+    val = first_rows(Corpus.read(data / "val", LANGUAGES), lines)
     model = models.load(f"hf:{NAME}", src="en", tgt="de", device="cpu", beam=BEAM)
-    sources.sort(key=lambda line: len(model.source.encode(line)))
-
-    def timed(translate: Callable[[list[str]], list[str]]) -> tuple[float, list[str]]:
-        translate(sources[:4])
-        began, outputs = time.perf_counter(), translate(sources)
-        return len(sources) / (time.perf_counter() - began), outputs
-
-    ours, wanted = timed(model.translate)
-    print(f"Beam {BEAM}, sentences a second")
-    show("mmtkit", ours, ours)
-    # CTranslate2 is loaded last, since it changes the number of threads for torch too.
-    for name, translate in chain(_generators(), _ctranslate2(folder)):
-        rate, outputs = timed(translate)
-        same = sum(a == b for a, b in zip(outputs, wanted, strict=True))
-        show(name, rate, ours, f"{same} of {len(sources)} lines are the same")
-
-
-def _generators() -> Iterator[tuple[str, Callable[[list[str]], list[str]]]]:
+    pairs = sorted(zip(val["en"], val["de"], strict=True), key=lambda pair: len(pair[0]))
+    sources, references = map(list, zip(*pairs, strict=True))
     tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
+    results = _ctranslate2(tokenizer, sources, folder)
+    results["generate"] = Result(*timed(_generator(tokenizer, sources), 1), "batches of 32")
+    results |= ours(model, sources, [model.batch_size], rounds=1)
+    bleu = model.bleu()
+    show_results(f"Beam {BEAM}", results, lambda found: bleu.corpus(found, references).score)
+
+
+def _generator(tokenizer: Tokenizer, lines: list[str]) -> Callable[[], list[str]]:
+    """It has the same rate at batches of 16, 32 and 64."""
     network = transformers.AutoModelForSeq2SeqLM.from_pretrained(NAME)
 
-    def translate(batch_size: int, lines: list[str]) -> list[str]:
+    def translate() -> list[str]:
         outputs = []
-        for batch in chunks(lines, batch_size):
+        for batch in chunks(lines, 32):
             inputs = tokenizer([PREFIX + line for line in batch], padding=True, return_tensors="pt")
             limit = 2 * inputs.input_ids.size(1) + 20
             written = network.generate(**inputs, num_beams=BEAM, max_new_tokens=limit)
             outputs += _decoded(tokenizer, written)
         return outputs
 
-    for batch_size in (16, 32, 64):
-        yield f"generate, batches of {batch_size}", partial(translate, batch_size)
+    return translate
 
 
-def _ctranslate2(folder: Path) -> Iterator[tuple[str, Callable[[list[str]], list[str]]]]:
-    import ctranslate2
+def _ctranslate2(tokenizer: Tokenizer, lines: list[str], folder: Path) -> dict[str, Result]:
+    from ctranslate2.converters import TransformersConverter
 
-    tokenizer, threads = transformers.AutoTokenizer.from_pretrained(NAME), torch.get_num_threads()
-    converted = ctranslate2.converters.TransformersConverter(NAME).convert(str(folder / "ct2"))
-
-    def translate(translator: ctranslate2.Translator, size: int, lines: list[str]) -> list[str]:
-        tokens = [[*tokenizer.tokenize(PREFIX + line), "</s>"] for line in lines]
-        found = translator.translate_batch(tokens, beam_size=BEAM, max_batch_size=size)
-        return _decoded(
-            tokenizer, [tokenizer.convert_tokens_to_ids(f.hypotheses[0]) for f in found]
-        )
-
-    for kind, workers in [("float32", 1), ("float32", threads), ("int8", threads)]:
-        translator = ctranslate2.Translator(
-            converted, compute_type=kind, inter_threads=workers, intra_threads=threads // workers
-        )
-        name = f"CTranslate2, {kind}, {workers} workers, batches of 32"
-        yield name, partial(translate, translator, 32)
+    return theirs(
+        "CTranslate2",
+        lambda *arguments: subprocess.run([sys.executable, *arguments], check=True),
+        folder,
+        lambda tokens: _decoded(tokenizer, [tokenizer.convert_tokens_to_ids(tokens)])[0],
+        model=TransformersConverter(NAME).convert(str(folder / "ctranslate2")),
+        lines=[" ".join([*tokenizer.tokenize(PREFIX + line), "</s>"]) for line in lines],
+        batches=[16, 32, 64],
+        rounds=1,
+        options={"beam_size": BEAM},
+    )
 
 
-def _decoded(tokenizer: transformers.PreTrainedTokenizerBase, rows: object) -> list[str]:
+def _decoded(tokenizer: Tokenizer, rows: object) -> list[str]:
     lines = tokenizer.batch_decode(rows, True, clean_up_tokenization_spaces=False)
     return [" ".join(line.split()) for line in lines]
 
 
-def tuning(data: Path, folder: Path) -> None:
+def tuning(data: Path, folder: Path, lines: int | None) -> None:
     """One pass over the same pairs, with LoRA of rank 16, and without validation."""
-    corpus = Corpus.read(data / "train", LANGUAGES).subset(range(TUNING_PAIRS))
+    corpus = Corpus.read(data / "train", LANGUAGES).subset(range(lines or TUNING_PAIRS))
     valid = Corpus.read(data / "val", LANGUAGES).subset(range(4))
     options = {"src": "en", "tgt": "de", "init": f"hf:{NAME}", "device": "cpu"}
     whole = len(Corpus.read(data / "train", LANGUAGES))
@@ -105,13 +97,13 @@ def tuning(data: Path, folder: Path) -> None:
     models.train(
         corpus, valid, out=folder / "lora", preset_pairs=whole, settings=settings, **options
     )
-    ours = models.read_summary(folder / "lora")["target_tokens_per_second"]
+    rate = models.read_summary(folder / "lora")["target_tokens_per_second"]
     print("LoRA, target tokens a second")
-    show("mmtkit", ours, ours)
+    show("mmtkit", rate, rate)
     bfloat16 = use_bfloat16("auto", "cpu")
     for batch_size, by_length in [(32, False), (32, True)]:
         name = f"peft, batches of {batch_size}, {'sorted by length' if by_length else 'shuffled'}"
-        show(name, _peft_loop(corpus, batch_size, by_length, bfloat16), ours)
+        show(name, _peft_loop(corpus, batch_size, by_length, bfloat16), rate)
 
 
 def _peft_loop(corpus: Corpus, batch_size: int, by_length: bool, bfloat16: bool) -> float:
@@ -143,8 +135,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="has multi30k-photos")
     parser.add_argument("parts", nargs="*", help=f"by default all: {', '.join(PARTS)}")
+    parser.add_argument("--lines", type=int, help="so few, only to try the benchmark")
     given = parser.parse_args()
     models.keep_freed_memory()  # as the commands do; the peers gain by it too
     with tempfile.TemporaryDirectory() as scratch:
         for part in given.parts or PARTS:
-            PARTS[part](given.data / "multi30k-photos", Path(scratch))
+            PARTS[part](given.data / "multi30k-photos", Path(scratch), given.lines)

@@ -29,6 +29,12 @@ class Bench:
     folder: Path
     environment: Path
     model: Path | None
+    lines: int | None = None  # to translate, if not all
+
+    @property
+    def rounds(self) -> int:
+        """A time is the best of so many."""
+        return 1 if self.lines else 3
 
     def corpus(self, split: str) -> Corpus:
         return Corpus.read(self.data / "multi30k-tok" / split, LANGUAGES)
@@ -76,6 +82,10 @@ class Bench:
         """JSON is YAML too."""
         (path := self.folder / f"{name}.yaml").write_text(json.dumps(content, default=str))
         return path
+
+
+def first_rows(corpus: Corpus, count: int | None) -> Corpus:
+    return corpus.subset(range(len(corpus))[:count])
 
 
 def show(title: str, unit: str, rates: Mapping[str, float]) -> None:

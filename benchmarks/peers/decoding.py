@@ -1,96 +1,127 @@
-"""Beam search over test2016. The peers get our model's weights, so that all write the same text."""
+"""Beam search over val. The peers get our model's weights, so that all can write the same text."""
 
 import json
 import re
-import time
+from functools import partial
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
 
-from benchmarks.peers.bench import Bench, show
-from benchmarks.peers.training import eole_config
+from benchmarks.peers.bench import Bench
+from benchmarks.peers.training import eole_config, eole_number_types
+from benchmarks.peers.translators import Result, ours, show_results, theirs
 from mmtkit import models
-from mmtkit.core import read_lines, write_lines
-from mmtkit.models.inference.base import DEFAULT_BATCH_SIZE
+from mmtkit.core import write_lines
 from mmtkit.models.networks.layers import sinusoids
 
 MARKERS = ["<blank>", "<unk>", "<s>", "</s>", "<mask>"]  # ours in order, as the peers spell them
-BATCH, ROUNDS, POSITIONS = DEFAULT_BATCH_SIZE, 3, 256
+POSITIONS = 256
 
 
-def beam_search(bench: Bench) -> None:
-    """Each time is the best of three, without start-up."""
-    if bench.model is None:
-        bench.model, options = (
-            bench.folder / "default",
-            {"src": "en", "tgt": "de", "tokenized": True},
-        )
-        models.train(bench.corpus("train"), bench.corpus("val"), out=bench.model, **options)
-    model = models.load(bench.model, device="cpu", length_penalty=1)  # as in both peers
-    sources = bench.corpus("test2016")["en"]
-    tokens = [*MARKERS, *model.target.vocabulary.tokens]
-    source = bench.folder / "source"
-    write_lines(
-        source, (" ".join([*(tokens[i] for i in model.source.encode(s)), "</s>"]) for s in sources)
-    )
-    weights = model.network.state_dict() | {"positions": sinusoids(torch.arange(POSITIONS), 128)}
+def beside_ctranslate2(bench: Bench) -> None:
+    model = _open_model(bench)
+    save_file(_weights(model), bench.folder / "weights.safetensors")
+    write_lines(bench.folder / "tokens", _tokens(model))
+    sizes, search = model.network.settings, model.search
+    script = Path(__file__).with_name("convert_ctranslate2.py")
+    bench.peer("python", script, sizes.encoder_layers, sizes.decoder_layers, sizes.heads)
+    options = {"beam_size": search.beam, "length_penalty": search.length_penalty}
+    job = {"model": "ctranslate2", "options": options | {"disable_unk": True}}
+    _compare(bench, model, _theirs(bench, model, "CTranslate2", job, [16, 32, 64, 128, 256]))
 
-    peers = {
-        "CTranslate2, float32": _ctranslate2(bench, weights, tokens, source),
-        "eole": _eole(bench, weights, tokens, source),
+
+def beside_eole(bench: Bench) -> None:
+    """Its search ends as soon as its leading hypothesis does, so some of its lines are shorter."""
+    model = _open_model(bench).with_search(length_penalty=1)  # it has no other power of the length
+    options = {"self_attn_backend": "pytorch", "ban_unk_token": True}
+    job = {"model": _copy_for_eole(bench, model), "options": options}
+    types = eole_number_types()
+    results = _theirs(bench, model, "eole", job | {"number_types": types}, [32, 128])
+    _compare(bench, model, results)
+
+    job |= {
+        "number_types": ["fp32"],
+        "options": options | {"beam_size": 1, "top_k": 1},
+        "rounds": 1,
     }
-    seconds = []
-    for _ in range(ROUNDS):
-        began, ours = time.perf_counter(), model.translate(sources)
-        seconds.append(time.perf_counter() - began)
-    for name, (output, _) in peers.items():
-        theirs = (model.target.segmenter.join(line.split()) for line in read_lines(output))
-        same = sum(a == b for a, b in zip(ours, theirs, strict=True))
-        print(f"  ({name} writes our translation for {same} of {len(ours)} sentences)")
-    times = {name: taken for name, (_, taken) in peers.items()} | {"mmtkit": min(seconds)}
-    show("Beam 5", "sentences/s", {name: len(sources) / taken for name, taken in times.items()})
+    (greedy,) = _theirs(bench, model, "eole", job, [128]).values()
+    wanted = model.with_search(beam=1, exact=True).translate(_val(bench, "en"))
+    same = sum(a == b for a, b in zip(greedy.outputs, wanted, strict=True))
+    print(f"  (with a beam of 1, where no stopping rule matters, {same:,} lines are the same)")
 
 
-def _ctranslate2(
-    bench: Bench, weights: dict[str, torch.Tensor], tokens: list[str], source: Path
-) -> tuple[Path, float]:
-    save_file(weights, bench.folder / "weights.safetensors")
-    write_lines(bench.folder / "tokens", tokens)
-    script, threads = Path(__file__).with_name("run_ctranslate2.py"), torch.get_num_threads()
-    log = bench.peer("python", script, source, BATCH, threads, ROUNDS)
-    return bench.folder / "ctranslate2.out", float(log.split()[-1])
+def _open_model(bench: Bench) -> models.Model:
+    if bench.model is None:
+        bench.model, options = bench.folder / "default", {"src": "en", "tgt": "de"}
+        corpora = bench.corpus("train"), bench.corpus("val")
+        models.train(*corpora, out=bench.model, tokenized=True, **options)
+    return models.load(bench.model, device="cpu")
 
 
-def _eole(
-    bench: Bench, weights: dict[str, torch.Tensor], tokens: list[str], source: Path
-) -> tuple[Path, float]:
+def _val(bench: Bench, lang: str) -> list[str]:
+    return bench.corpus("val")[lang][: bench.lines]
+
+
+def _tokens(model: models.Model) -> list[str]:
+    return [*MARKERS, *model.target.vocabulary.tokens]
+
+
+def _weights(model: models.Model) -> dict[str, torch.Tensor]:
+    positions = sinusoids(torch.arange(POSITIONS), model.network.settings.dim)
+    return model.network.state_dict() | {"positions": positions}
+
+
+def _theirs(
+    bench: Bench, model: models.Model, name: str, job: dict[str, object], batches: list[int]
+) -> dict[str, Result]:
+    lines = [" ".join([*model.source.segment(line), "</s>"]) for line in _val(bench, "en")]
+    job = {"lines": lines, "batches": batches, "rounds": bench.rounds} | job
+    return theirs(name, partial(bench.peer, "python"), bench.folder, model.target.join, **job)
+
+
+def _compare(bench: Bench, model: models.Model, peers: dict[str, Result]) -> None:
+    results, references = (
+        ours(model, _val(bench, "en"), [128, 256], bench.rounds),
+        _val(bench, "de"),
+    )
+    title = f"Beam {model.search.beam}, length penalty {model.search.length_penalty}"
+    show_results(title, peers | results, lambda lines: model.bleu().corpus(lines, references).score)
+
+
+def _copy_for_eole(bench: Bench, model: models.Model) -> Path:
     """It trains for one step, to make a folder whose weights are then replaced."""
-    folder, output = bench.folder / "eole-copy", bench.folder / "eole.out"
+    folder, weights, tokens = bench.folder / "eole-copy", _weights(model), _tokens(model)
     write_lines(bench.folder / "counts", (f"{token}\t1" for token in tokens[len(MARKERS) :]))
     config = eole_config(bench, folder, bench.folder / "counts")
     config["vocab_size_multiple"] = config["training"]["train_steps"] = 1
     config["model"] |= {"share_embeddings": False, "share_decoder_embeddings": False}
+    sizes = model.network.settings
+    del config["model"]["layers"]
+    config["model"] |= {
+        **{
+            "hidden_size": sizes.dim,
+            "heads": sizes.heads,
+            "transformer_ff": sizes.feed_forward_dim,
+        },
+        **{
+            "encoder": {"layers": sizes.encoder_layers},
+            "decoder": {"layers": sizes.decoder_layers},
+        },
+    }
+    config["model"]["embeddings"]["word_vec_size"] = sizes.dim
     config["model"]["embeddings"] |= {"position_encoding_type": "Learned", "n_positions": POSITIONS}
     bench.peer("eole", "train", "-config", bench.config("eole-copy", config))
     rows = {token: row for row, token in enumerate(tokens)}
-    theirs = json.loads((folder / "vocab.json").read_text())["src"]
-    table = weights["target_tokens.weight"][[rows[token] for token in theirs]]
+    listed = json.loads((folder / "vocab.json").read_text())["src"]
+    table = weights["target_tokens.weight"][[rows[token] for token in listed]]
     (path,) = {path.resolve() for path in folder.glob("*.safetensors")}
     tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
     for name, tensor in tensors.items():
         if name.endswith((".weight", ".bias")):
             tensor.copy_(_for_eole(name, weights, table))
     save_file(tensors, path)
-
-    predicting = {"model_path": folder, "src": source, "output": output, "report_time": True}
-    predicting |= {"batch_size": BATCH, "self_attn_backend": "pytorch", "ban_unk_token": True}
-    config_file, seconds = bench.config("predict", predicting), []
-    for _ in range(ROUNDS):
-        log = bench.peer("eole", "predict", "-config", config_file)
-        parts = re.findall(r"(?:Step 0 time|prediction time including all) \(s\): ([\d.]+)", log)
-        seconds.append(sum(map(float, parts)))
-    return output, min(seconds)
+    return folder
 
 
 _EOLE_NAMES = {

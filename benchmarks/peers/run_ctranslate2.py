@@ -1,58 +1,26 @@
-"""Runs in the peers' environment: make a CTranslate2 model of our weights, and time it."""
+"""Time CTranslate2. It needs a process of its own, since it changes torch's number of threads."""
 
-import sys
-import time
-from pathlib import Path
+from contextlib import contextmanager
 
 import ctranslate2
-import numpy as np
-from safetensors.numpy import load_file
+from sweep import read_job, sweep
 
-source, batch, threads, rounds = Path(sys.argv[1]), *map(int, sys.argv[2:])
-weights, tokens = load_file("weights.safetensors"), Path("tokens").read_text("utf-8").split()
+job = read_job()
 
 
-def set_norm(norm: object, name: str) -> None:
-    norm.gamma, norm.beta = weights[f"{name}.weight"], weights[f"{name}.bias"]
+@contextmanager
+def opened(number_type: str, workers: int, threads: int, batch: int):
+    translator = ctranslate2.Translator(
+        job["model"], compute_type=number_type, inter_threads=workers, intra_threads=threads
+    )
+
+    def translate(lines: list[str]) -> list[str]:
+        tokens = [line.split() for line in lines]
+        found = translator.translate_batch(tokens, max_batch_size=batch, **job["options"])
+        return [" ".join(result.hypotheses[0]) for result in found]
+
+    yield translate
 
 
-def set_block(
-    block: object, linears: list[object], names: list[list[str]], layer: str, norm: str
-) -> None:
-    set_norm(block.layer_norm, f"{layer}.{norm}_residual.norm")
-    for linear, parts in zip(linears, names, strict=True):
-        linear.weight = np.concatenate([weights[f"{layer}.{part}.weight"] for part in parts])
-
-
-spec = ctranslate2.specs.TransformerSpec.from_config(4, 4, pre_norm=True)
-table = spec.decoder.projection.weight = weights["target_tokens.weight"]
-spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = table
-for side, stack in [("encoder", spec.encoder), ("decoder", spec.decoder)]:
-    stack.position_encodings.encodings = weights["positions"]
-    set_norm(stack.layer_norm, f"{side}_norm")
-    for number, layer in enumerate(stack.layer):
-        name, own, ffn = f"{side}.{number}", layer.self_attention, layer.ffn
-        joined = [["self_attention.query", "self_attention.key_value"], ["self_attention.output"]]
-        set_block(own, own.linear, joined, name, "self")
-        halves = [["feed_forward.0"], ["feed_forward.2"]]
-        set_block(ffn, [ffn.linear_0, ffn.linear_1], halves, name, "feed_forward")
-        if side == "decoder":
-            apart = [[f"cross_attention.{part}"] for part in ("query", "key_value", "output")]
-            set_block(layer.attention, layer.attention.linear, apart, name, "cross")
-spec.register_source_vocabulary(tokens)
-spec.register_target_vocabulary(tokens)
-spec.validate()
-spec.optimize()
-Path("ctranslate2").mkdir()
-spec.save("ctranslate2")
-
-translator = ctranslate2.Translator("ctranslate2", compute_type="float32", intra_threads=threads)
-lines, seconds = [line.split() for line in source.read_text("utf-8").splitlines()], []
-for _ in range(rounds):
-    began = time.perf_counter()
-    found = translator.translate_batch(lines, beam_size=5, max_batch_size=batch, disable_unk=True)
-    seconds.append(time.perf_counter() - began)
-Path("ctranslate2.out").write_text(
-    "".join(" ".join(r.hypotheses[0]) + "\n" for r in found), "utf-8"
-)
-print(min(seconds))
+# On a CPU, int8 is another name for int8_float32.
+sweep(job, sorted(ctranslate2.get_supported_compute_types("cpu") - {"int8_float32"}), opened)

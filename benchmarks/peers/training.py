@@ -7,6 +7,7 @@ from typing import Any
 
 from benchmarks.peers.bench import LANGUAGES, Bench, show
 from mmtkit import Corpus, models
+from mmtkit.core.hardware import use_bfloat16
 
 STEPS, REPORTS = 40, 4  # a peer's first report, which has its start-up, is left out
 
@@ -25,6 +26,11 @@ def ours(bench: Bench, own: dict[str, Any], **options: Any) -> dict[str, float]:
         rates[f"mmtkit, {precision}"] = summary["target_tokens_per_second"]
         print(f"  ({summary['parameters']:,} parameters)")
     return rates
+
+
+def eole_number_types() -> list[str]:
+    """Its int8 is left out: eole 0.6.4 fails on its own check of that setting."""
+    return ["fp32", "bf16"] if use_bfloat16("auto", "cpu") else ["fp32"]
 
 
 def eole_config(bench: Bench, out: Path, vocabulary: Path) -> dict[str, Any]:
@@ -52,12 +58,18 @@ def eole_config(bench: Bench, out: Path, vocabulary: Path) -> dict[str, Any]:
 
 
 def transformer(bench: Bench) -> None:
-    config = eole_config(bench, bench.folder / "eole", bench.split_text / "vocabulary")
-    log = bench.peer("eole", "train", "-config", bench.config("eole", config))
-    theirs = harmonic_mean(map(float, re.findall(r"/\s*(\d+) tok/s", log)[1:]))
+    """The batches are the recipe's, so eole's number type is all that there is to choose."""
+    theirs = {}
+    for number_type in eole_number_types():
+        folder = bench.folder / f"eole-{number_type}"
+        config = eole_config(bench, folder, bench.split_text / "vocabulary")
+        config["training"]["compute_dtype"] = number_type
+        log = bench.peer("eole", "train", "-config", bench.config("eole", config))
+        reports = re.findall(r"/\s*(\d+) tok/s", log)[1:]
+        theirs[f"eole, {number_type}"] = harmonic_mean(map(float, reports))
     print("  (eole has", re.findall(r"number of parameters: (\d+)", log)[0], "parameters)")
     rates = ours(bench, {"token_dropout": 0})  # which eole lacks
-    show("Training Transformer-Tiny", "tokens/s", {"eole, float32": theirs, **rates})
+    show("Training Transformer-Tiny", "tokens/s", theirs | rates)
 
 
 def gru(bench: Bench) -> None:
