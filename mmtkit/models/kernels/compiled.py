@@ -4,7 +4,6 @@ Loading them takes half a second, so this module is imported only for a large in
 the interpreter's lock, take float32 NumPy arrays, and check no index.
 """
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -15,6 +14,7 @@ import numpy as np
 # Sums may be reordered, so that they fill vector registers. Infinities keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 _ZERO, _ONE, _LOWEST = np.float32(0), np.float32(1), np.float32(-np.inf)
+_NEGLIGIBLE = -30  # a score so far below the highest gets no weight
 _BLOCK = 128  # tokens, which are passed over at once if none of them is good enough
 
 
@@ -46,16 +46,34 @@ def normalize(x: Any, weight: Any, bias: Any, epsilon: Any, centre: bool, out: A
 
 
 @_inlined
-def _softmax(scores: Any, count: int) -> None:
-    """Of the first `count`, in place. The others become zero."""
-    highest, total = _LOWEST, _ZERO
-    for key in range(count):
-        highest = max(highest, scores[key])
-    for key in range(count):
-        scores[key] = math.exp(scores[key] - highest)
-        total += scores[key]
-    for key in range(len(scores)):
-        scores[key] = scores[key] / total if key < count else _ZERO
+def _exp(x: Any) -> Any:
+    """For x <= 0: the 256th power of a short series. A call of `math.exp` would not vectorise."""
+    y = np.float64(x) / 256
+    power = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y / 120))))
+    for _ in range(8):
+        power *= power
+    return _ZERO if x < _NEGLIGIBLE else np.float32(power)
+
+
+@_inlined
+def _softmax(scores: Any) -> None:
+    """Of each row, in place."""
+    rows, count = scores.shape
+    for row in range(rows):
+        highest = _LOWEST
+        for key in range(count):
+            highest = max(highest, scores[row, key])
+        for key in range(count):
+            scores[row, key] -= highest
+    flat = scores.reshape(-1)
+    for n in range(len(flat)):
+        flat[n] = _exp(flat[n])
+    for row in range(rows):
+        total = _ZERO
+        for key in range(count):
+            total += scores[row, key]
+        for key in range(count):
+            scores[row, key] /= total
 
 
 @_inlined
@@ -81,12 +99,12 @@ def attend(
     """Scaled dot-product attention."""
     rows, count, heads, width = queries.shape
     keys, scale = places.shape[1], np.float32(width**-0.5)
-    weights = np.empty(keys + -keys % 4, np.float32)
+    weights = np.empty((heads, keys + -keys % 4), np.float32)
     for row in range(rows):
         for query in range(count):
-            for head in range(heads):
-                for key in range(0, keys, 4):
-                    a, b, c, d = _four(places, row, key)
+            for key in range(0, keys, 4):
+                a, b, c, d = _four(places, row, key)
+                for head in range(heads):
                     for_a = for_b = for_c = for_d = _ZERO
                     for n in range(width):
                         asked = queries[row, query, head, n]
@@ -94,15 +112,19 @@ def attend(
                         for_b += asked * table[b, 0, head, n]
                         for_c += asked * table[c, 0, head, n]
                         for_d += asked * table[d, 0, head, n]
-                    weights[key], weights[key + 1] = for_a, for_b
-                    weights[key + 2], weights[key + 3] = for_c, for_d
+                    weights[head, key], weights[head, key + 1] = for_a, for_b
+                    weights[head, key + 2], weights[head, key + 3] = for_c, for_d
+            for head in range(heads):
                 for key in range(keys):
-                    weights[key] = weights[key] * scale + bias[row, head, query, key]
-                _softmax(weights, keys)
-                for key in range(0, keys, 4):
-                    a, b, c, d = _four(places, row, key)
-                    for_a, for_b = weights[key], weights[key + 1]
-                    for_c, for_d = weights[key + 2], weights[key + 3]
+                    weights[head, key] = weights[head, key] * scale + bias[row, head, query, key]
+                for key in range(keys, weights.shape[1]):
+                    weights[head, key] = _LOWEST
+            _softmax(weights)
+            for key in range(0, keys, 4):
+                a, b, c, d = _four(places, row, key)
+                for head in range(heads):
+                    for_a, for_b = weights[head, key], weights[head, key + 1]
+                    for_c, for_d = weights[head, key + 2], weights[head, key + 3]
                     for n in range(width):
                         out[row, query, head, n] += (
                             for_a * table[a, 1, head, n]
@@ -140,8 +162,7 @@ def attend_additively(
                 for n in range(dim):
                     energy -= score[n] / (_ONE + keys[sentence, key, n] * queries[row, n])
                 weights[row, key] = energy + energy + bias[sentence, key]
-        for row in range(first, stop):
-            _softmax(weights[row], length)
+        _softmax(weights[first:stop])
         for key in range(length):
             for row in range(first, stop):
                 weight = weights[row, key]
