@@ -24,7 +24,7 @@ from mmtkit.models.inference.shortlist import Shortlist, source_only_ids
 from mmtkit.models.inference.translator import Phrase, Wording
 from mmtkit.models.inference.workers import end_if_abandoned, run_by_workers
 from mmtkit.models.kernels import inference, use_kernels
-from mmtkit.models.kernels.compiled_layers import STAND_INS
+from mmtkit.models.kernels.compiled_layers import STAND_INS, compiled_normalization
 from mmtkit.models.kernels.inference import InferenceKernels
 from mmtkit.models.kernels.packed import PackedProducts, round_rows
 from mmtkit.models.networks import ARCHITECTURES, Batch, Images, Sizes, Transformer
@@ -117,8 +117,17 @@ def test_a_packed_product_equals_a_plain_one(dtype, rows):
     ] * 2:
         found, wanted = products(x, weight, bias), F.linear(x, weight, bias)
         error = (found - wanted).norm() / wanted.norm()
-        assert found.dtype == torch.float32
+        assert found.dtype == dtype
         assert error < 1e-6 if dtype == torch.float32 else 1e-4 < error < 1e-2
+
+
+@given(st.integers(1, 300), st.sampled_from([0.1, 5, 200]), st.booleans())
+def test_the_compiled_normalization_equals_the_plain_one(width, scale, bfloat16):
+    torch.manual_seed(width)
+    logits = scale * (torch.randn(3, width) - 2)
+    logits[0, 1:] = logits[1, 1::2] = -torch.inf
+    logits, excess = compiled_normalization(logits.bfloat16() if bfloat16 else logits)
+    torch.testing.assert_close(excess, logits.float().logsumexp(-1), atol=1e-6, rtol=1e-6)
 
 
 def test_rows_are_rounded_up_a_little_to_few_sizes():
@@ -150,11 +159,11 @@ def test_a_search_with_compiled_kernels_finds_what_the_plain_one_does(arch):
     batch = Batch(source, None, Images(torch.randn(3, 4, 6), padding, torch.rand(3, 4, 4)))
     classes = [type(module) for module in network.modules()]
 
-    def search(tokens):
-        kernels = InferenceKernels(network, tokens=tokens)
+    def search(tokens, bfloat16=False):
+        kernels = InferenceKernels(network, tokens=tokens, bfloat16=bfloat16)
         assert kernels.compiled == bool(tokens)
         with kernels.running() as twin:
-            decoder = NetworkDecoder(twin, batch, ragged=kernels.compiled)
+            decoder = NetworkDecoder(twin, batch, kernels)
             limits, settings = np.array([9, 3, 6]), models.SearchSettings()
             found = beam_search(decoder, limits, settings, SPECIAL, selection=kernels.selection)
         return zip(*(best for (best,) in found), strict=True)
@@ -162,6 +171,9 @@ def test_a_search_with_compiled_kernels_finds_what_the_plain_one_does(arch):
     (tokens, scores), (wanted, wanted_scores) = search(10**9), search(0)
     assert tokens == wanted
     assert scores == pytest.approx(wanted_scores, abs=1e-4)
+    for size in (10**9, 0):
+        _, rounded = search(size, bfloat16=True)
+        assert 0 < np.abs(np.subtract(rounded, scores)).max() < 0.15
     assert [type(module) for module in network.modules()] == classes
 
 
@@ -197,10 +209,11 @@ def either_kernels(request, monkeypatch):
 def test_a_shortlist_has_the_logits_of_the_whole_layer(model):
     sources, network = [[30, 6, 41], [7, 8, 9]], model.network
     shortlist, batch = Shortlist(network, model.source_only, sources), Batch(torch.tensor(sources))
-    short = ShortlistDecoder(network, batch, shortlist, sources)
+    kernels = InferenceKernels(network)
+    short = ShortlistDecoder(network, batch, kernels, shortlist, sources)
     found, whole = (
-        decoder.step(np.full((2, 1), START), np.ones((2, 1), bool))
-        for decoder in (short, NetworkDecoder(network, batch))
+        decoder.step(np.full((2, 1), START), np.ones((2, 1), bool))[0]
+        for decoder in (short, NetworkDecoder(network, batch, kernels))
     )
     for row, own in enumerate([[30, 41], []]):
         columns = found[row].isfinite().nonzero()[:, 0].tolist()

@@ -26,7 +26,9 @@ class ToyDecoder:
             (sentence, prefix if token == START else (*prefix, token))
             for (sentence, prefix), token in zip(self.rows, last, strict=True)
         ]
-        return torch.stack([self.table(*row) for row in itertools.compress(self.rows, live.flat)])
+        rows = [self.table(*row) for row in itertools.compress(self.rows, live.flat)]
+        excess = torch.tensor(tokens[live] - 4.0).float()
+        return torch.stack(rows) + excess[:, None], excess
 
     def reorder(self, hypotheses, sentences):
         self.rows = [self.rows[index] for index in hypotheses.tolist()]

@@ -80,25 +80,23 @@ def _as_text(ids: Ids) -> str:
 def constrained_continuations(
     constraints: Sequence[Constraint],
     tokens: Sequence[Sequence[Ids]],  # (sentences, beams, length): what each hypothesis has written
-    scores: Tensor,  # (sentences, beams)
-    log_probs: Tensor,  # (sentences * beams, vocabulary); it is changed
+    scores: Tensor,  # (sentences, beams): what is added to their logits
+    logits: Tensor,  # (sentences * beams, vocabulary); it is changed
     end: int,
     count: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Like `best_continuations`, but each degree of progress has its turn, the furthest first."""
     written = [list(map(_as_text, beams)) for beams in tokens]
-    rows = torch.arange(len(log_probs), device=scores.device).view_as(scores)
-    by_beam = log_probs.view(*scores.shape, -1)
+    rows = torch.arange(len(logits), device=scores.device).view_as(scores)
+    by_beam = logits.view(*scores.shape, -1)
     places = [(row, beam) for row, beams in enumerate(written) for beam in range(len(beams))]
     forbidden = [(r, b, t) for r, b in places for t in constraints[r].forbidden(written[r][b], end)]
     by_beam[_index(forbidden)] = -torch.inf
 
     offers = {(r, b, t) for r, b in places for t in constraints[r].wanted(written[r][b])}
-    _, _, own = best_continuations(
-        scores.view(-1, 1), log_probs, rows.view(-1, 1), OWN_CONTINUATIONS
-    )
+    _, _, own = best_continuations(scores.view(-1, 1), logits, rows.view(-1, 1), OWN_CONTINUATIONS)
     offers |= {(*place, t) for place, best in zip(places, own.tolist(), strict=True) for t in best}
-    _, top_beams, top_tokens = best_continuations(scores, log_probs, rows, count)
+    _, top_beams, top_tokens = best_continuations(scores, logits, rows, count)
     for row, best in enumerate(torch.stack([top_beams, top_tokens], -1).tolist()):
         offers |= {(row, beam, token) for beam, token in best}
 

@@ -11,6 +11,7 @@ from mmtkit.models.data.batches import Ids
 from mmtkit.models.inference.search import Indices, row_numbers
 from mmtkit.models.inference.shortlist import Shortlist
 from mmtkit.models.inference.workers import end_if_abandoned
+from mmtkit.models.kernels.inference import InferenceKernels
 from mmtkit.models.kernels.packed import round_rows
 from mmtkit.models.networks import Batch, Network
 
@@ -18,21 +19,22 @@ from mmtkit.models.networks import Batch, Network
 class NetworkDecoder:
     """A `search.Decoder`. Where the batch has targets, it goes on after them.
 
-    With `ragged`, selecting a sentence of the state copies next to nothing. Each live hypothesis
-    can then be a sentence of its own to the network, and the dropped ones cost no work at all.
+    With compiled kernels, selecting a sentence of the state copies next to nothing. Each live
+    hypothesis is then a sentence of its own to the network, and the dropped ones cost no work.
     """
 
-    def __init__(self, network: Network, batch: Batch, *, ragged: bool = False) -> None:
+    def __init__(self, network: Network, batch: Batch, kernels: InferenceKernels[Network]) -> None:
         self._network, self._device = network, batch.source.device
         self._state = network.start(network.encode(batch))
-        self._ragged = ragged and getattr(self._state, "repeats_sentences", False)
+        self._ragged = kernels.compiled and getattr(self._state, "repeats_sentences", False)
+        self._normalization = kernels.normalization
         self._continues = batch.target is not None
         if batch.target is not None:
             for tokens in network.previous_tokens(batch.target).split(1, 1):
                 network.step(tokens, self._state)
         self._rows = np.arange(len(batch.source))  # if ragged: each hypothesis's row of the state
 
-    def step(self, tokens: Indices, live: NDArray[np.bool_]) -> Tensor:
+    def step(self, tokens: Indices, live: NDArray[np.bool_]) -> tuple[Tensor, Tensor]:
         end_if_abandoned()
         special, places = self._network.special_ids, live.ravel().nonzero()[0]
         if self._continues:  # what is given has ended, and that starts the rest
@@ -48,8 +50,7 @@ class NetworkDecoder:
         else:
             hidden = self._network.step(self._tensor(tokens), self._state).flatten(0, 1)
             hidden = hidden if live.all() else hidden[self._tensor(places)]
-        logits = self._logits(hidden, live)[:count].float()
-        return torch.log_softmax(logits, -1, out=logits)
+        return self._normalization(self._logits(hidden, live)[:count])
 
     def reorder(self, hypotheses: Indices, sentences: Indices | None) -> None:
         if self._ragged:
@@ -80,21 +81,20 @@ class ShortlistDecoder(NetworkDecoder):
         self,
         network: Network,
         batch: Batch,
+        kernels: InferenceKernels[Network],
         shortlist: Shortlist,
         sources: Sequence[Ids],
-        *,
-        ragged: bool = False,
     ) -> None:
-        super().__init__(network, batch, ragged=ragged)
+        super().__init__(network, batch, kernels)
         self._shortlist, self._rest = shortlist, len(shortlist.common)
         self._own = shortlist.own_tokens(sources)
         self._own_layer = shortlist.own_layer(self._own)
         self._sentences = np.arange(len(sources))
 
-    def step(self, tokens: Indices, live: NDArray[np.bool_]) -> Tensor:
-        log_probs = super().step(self._ids(self._sentences, tokens), live)
-        log_probs[:, self._rest] = -torch.inf
-        return log_probs
+    def step(self, tokens: Indices, live: NDArray[np.bool_]) -> tuple[Tensor, Tensor]:
+        logits, excess = super().step(self._ids(self._sentences, tokens), live)
+        logits[:, self._rest] = -torch.inf
+        return logits, excess
 
     def reorder(self, hypotheses: Indices, sentences: Indices | None) -> None:
         super().reorder(hypotheses, sentences)
@@ -119,7 +119,8 @@ class ShortlistDecoder(NetworkDecoder):
         logits = self._network.to_logits(hidden, *self._shortlist.layer)
         weight, bias = self._own_layer
         states = hidden[self._tensor(row_numbers(live))]  # (sentences, beams, dim)
-        own = torch.baddbmm(bias[:, None], states, weight.mT).flatten(0, 1)
+        with torch.autocast(self._device.type, enabled=False):  # it is small, and in many shapes
+            own = torch.baddbmm(bias[:, None], states.float(), weight.mT).flatten(0, 1)
         own = own[self._tensor(live.ravel().nonzero()[0])]  # (rows, most)
         logits[: len(own), self._rest + 1 : self._rest + 1 + own.size(1)] = own
         return logits

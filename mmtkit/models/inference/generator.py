@@ -101,12 +101,10 @@ class Generator(TrainedModel):
 
         def find(network: Network, members: list[int], batch: Batch) -> list[list[Hypothesis]]:
             if shortlist is None:
-                decoder = NetworkDecoder(network, batch, ragged=kernels.compiled)
+                decoder = NetworkDecoder(network, batch, kernels)
             else:
                 lines = [sources[row] for row in members]
-                decoder = ShortlistDecoder(
-                    network, batch, shortlist, lines, ragged=kernels.compiled
-                )
+                decoder = ShortlistDecoder(network, batch, kernels, shortlist, lines)
             lists = beam_search(
                 decoder,
                 limits[members],

@@ -1,6 +1,6 @@
 """Batched beam search, and sampling as a beam of one whose next token is drawn.
 
-Only the log-probabilities are tensors. The rest is small, and NumPy handles that far quicker.
+Only the logits are tensors. The rest is small, and NumPy handles that far quicker.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from mmtkit.models.tokenizer import SpecialIds
 
 Indices = NDArray[np.int64]
 
-HOPELESS = 4.0  # nats behind the best: about 55 times less likely
+HOPELESS = 3.0  # nats behind the best: about 20 times less likely
 
 
 class Hypothesis(NamedTuple):
@@ -30,8 +30,11 @@ class Hypothesis(NamedTuple):
 class Decoder(Protocol):
     """What the search asks of a model."""
 
-    def step(self, tokens: Indices, live: NDArray[np.bool_]) -> Tensor:
-        """Read the (sentences, beams) last tokens. Gives log-probabilities for each `live` one."""
+    def step(self, tokens: Indices, live: NDArray[np.bool_]) -> tuple[Tensor, Tensor]:
+        """Read the (sentences, beams) last tokens, and give a row of logits for each `live` one.
+
+        Also gives what each row exceeds its log-probabilities by.
+        """
 
     def reorder(self, hypotheses: Indices, sentences: Indices | None) -> None:
         """As a `DecoderState` does."""
@@ -80,20 +83,19 @@ def beam_search(
     offers = 2 * beam  # since at most half of them can be the end
 
     for length in range(int(max_lengths.max()) + 1):
-        log_probs = decoder.step(tokens[..., -1], live)  # (live hypotheses, vocabulary)
+        logits, excess = decoder.step(tokens[..., -1], live)  # (live hypotheses, vocabulary)
         room = max_lengths[live.nonzero()[0]] - length
-        _rule_out(log_probs, tokens[live][:, 1:], room, special, silent, settings.no_repeat)
+        _rule_out(logits, tokens[live][:, 1:], room, special, silent, settings.no_repeat)
         if draws is not None:
-            log_probs = _keep_drawn(log_probs, draws[sentences, length], settings)
-        so_far, rows = (
-            torch.from_numpy(x).to(log_probs.device) for x in (scores, row_numbers(live))
-        )
+            logits = _keep_drawn(logits, draws[sentences, length], settings)
+        so_far, rows = (torch.from_numpy(x).to(logits.device) for x in (scores, row_numbers(live)))
+        so_far = so_far - excess[rows]
         if constraints is None:
-            top = selection(so_far, log_probs, rows, offers)
+            top = selection(so_far, logits, rows, offers)
         else:
             own = [constraints[sentence] for sentence in sentences]
             written = tokens[..., 1:].tolist()
-            top = constrained_continuations(own, written, so_far, log_probs, special.end, offers)
+            top = constrained_continuations(own, written, so_far, logits, special.end, offers)
         # (sentences, offers), in the order of their claim
         top_scores, top_beams, top_tokens = (part.cpu().numpy() for part in top)
 
@@ -132,7 +134,7 @@ def beam_search(
 
 
 def _rule_out(
-    log_probs: Tensor,  # (hypotheses, vocabulary); it is changed
+    logits: Tensor,  # (hypotheses, vocabulary); it is changed
     written: Indices,  # (hypotheses, length)
     room: Indices,  # (hypotheses,): how many more tokens each may have
     special: SpecialIds,
@@ -143,10 +145,10 @@ def _rule_out(
 
     def forbid(rows: Indices, tokens: Indices | slice | int) -> None:
         if len(rows):
-            log_probs[rows, tokens] = -torch.inf
+            logits[rows, tokens] = -torch.inf
 
     for token in set(special) - {special.end}:
-        log_probs[:, token] = -torch.inf
+        logits[:, token] = -torch.inf
     cannot_end = np.isin(written[:, -1], silent) if written.size else np.ones(len(written), bool)
     forbid(cannot_end.nonzero()[0], special.end)
     forbid((room == 1).nonzero()[0][:, None], np.array(silent, np.int64))
@@ -164,11 +166,11 @@ def repeating_tokens(written: Indices, size: int) -> tuple[Indices, Indices]:
     return rows, runs[rows, starts, -1]
 
 
-def _keep_drawn(log_probs: Tensor, draws: Tensor, settings: SearchSettings) -> Tensor:
+def _keep_drawn(logits: Tensor, draws: Tensor, settings: SearchSettings) -> Tensor:
     """Rule out all tokens but the one on which each sentence's draw falls."""
-    logits = log_probs.to(draws.dtype) / settings.temperature
-    if 0 < settings.top_k < logits.size(-1):
-        logits[logits < logits.topk(settings.top_k).values[..., -1:]] = -torch.inf
-    below = logits.softmax(-1).cumsum(-1)
+    scaled = logits.to(draws.dtype) / settings.temperature
+    if 0 < settings.top_k < scaled.size(-1):
+        scaled[scaled < scaled.topk(settings.top_k).values[..., -1:]] = -torch.inf
+    below = scaled.softmax(-1).cumsum(-1)
     drawn = (below <= draws[:, None] * below[..., -1:]).sum(-1, keepdim=True)
-    return torch.full_like(log_probs, -torch.inf).scatter(-1, drawn, log_probs.gather(-1, drawn))
+    return torch.full_like(logits, -torch.inf).scatter(-1, drawn, logits.gather(-1, drawn))

@@ -1,20 +1,25 @@
 """The small operations of a search's step, as loops that Numba compiles and keeps on disk.
 
 Loading them takes half a second, so this module is imported only for a large input. They release
-the interpreter's lock, take float32 NumPy arrays, and check no index.
+the interpreter's lock, compute in float32, and check no index. NumPy has no bfloat16, so an array
+of that comes as its 16 bits.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import overload
 
 # Sums may be reordered, so that they fill vector registers. Infinities keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 _ZERO, _ONE, _LOWEST = np.float32(0), np.float32(1), np.float32(-np.inf)
-_NEGLIGIBLE = -30  # a score so far below the highest gets no weight
+_NEGLIGIBLE = np.float32(-40)  # a score so far below the highest gets no weight
+_HALF, _LN_2 = np.float32(0.5), np.float32(math.log(2))
+_SERIES = tuple(np.float32(1 / math.factorial(power)) for power in range(6, -1, -1))  # of exp
 _BLOCK = 128  # tokens, which are passed over at once if none of them is good enough
 
 
@@ -26,6 +31,22 @@ def _compiled(function: Callable[..., Any]) -> Any:
 
 
 _inlined: Any = numba.njit(inline="always")
+
+
+def _float(value: Any) -> Any:
+    """A float32, or a bfloat16's bits, as a float32. Only compiled code can call it."""
+    raise NotImplementedError
+
+
+@overload(_float)
+def _float_of_type(value: Any) -> Any:
+    def of_bfloat16(value: Any) -> Any:
+        return np.uint32(np.uint32(value) << 16).view(np.float32)
+
+    def of_float32(value: Any) -> Any:
+        return value
+
+    return of_bfloat16 if value == numba.uint16 else of_float32
 
 
 @_compiled
@@ -47,12 +68,39 @@ def normalize(x: Any, weight: Any, bias: Any, epsilon: Any, centre: bool, out: A
 
 @_inlined
 def _exp(x: Any) -> Any:
-    """For x <= 0: the 256th power of a short series. A call of `math.exp` would not vectorise."""
-    y = np.float64(x) / 256
-    power = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y / 120))))
-    for _ in range(8):
-        power *= power
-    return _ZERO if x < _NEGLIGIBLE else np.float32(power)
+    """For x <= 0: a power of two, times a series for the rest. `math.exp` would not vectorise."""
+    bounded = x if x > _NEGLIGIBLE else _NEGLIGIBLE
+    power = np.int32(bounded / _LN_2 - _HALF)
+    rest, series = bounded - np.float32(power) * _LN_2, _ZERO
+    for coefficient in _SERIES:
+        series = series * rest + coefficient
+    power_of_two = np.int32((power + 127) << 23).view(np.float32)  # by the bits of a float32
+    return _ZERO if x < _NEGLIGIBLE else series * power_of_two
+
+
+@_inlined
+def _in_order(bits: Any) -> Any:
+    """Between the bits of a float32 and an integer that sorts as it does, in either direction."""
+    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF))
+
+
+@_inlined
+def _highest(values: Any, row: int) -> Any:
+    """By integers, since a maximum of floats would not vectorise."""
+    highest = np.int32(-(2**31))
+    for n in range(values.shape[1]):
+        highest = max(highest, _in_order(np.float32(_float(values[row, n])).view(np.int32)))
+    return np.int32(_in_order(highest)).view(np.float32)
+
+
+@_compiled
+def log_sum_exp(logits: Any, out: Any) -> None:
+    """Of each row."""
+    for row in range(len(logits)):
+        highest, total = _highest(logits, row), _ZERO
+        for n in range(logits.shape[1]):
+            total += _exp(_float(logits[row, n]) - highest)
+        out[row] = highest + np.log(total)
 
 
 @_inlined
@@ -60,9 +108,7 @@ def _softmax(scores: Any) -> None:
     """Of each row, in place."""
     rows, count = scores.shape
     for row in range(rows):
-        highest = _LOWEST
-        for key in range(count):
-            highest = max(highest, scores[row, key])
+        highest = _highest(scores, row)
         for key in range(count):
             scores[row, key] -= highest
     flat = scores.reshape(-1)
@@ -107,11 +153,11 @@ def attend(
                 for head in range(heads):
                     for_a = for_b = for_c = for_d = _ZERO
                     for n in range(width):
-                        asked = queries[row, query, head, n]
-                        for_a += asked * table[a, 0, head, n]
-                        for_b += asked * table[b, 0, head, n]
-                        for_c += asked * table[c, 0, head, n]
-                        for_d += asked * table[d, 0, head, n]
+                        asked = _float(queries[row, query, head, n])
+                        for_a += asked * _float(table[a, 0, head, n])
+                        for_b += asked * _float(table[b, 0, head, n])
+                        for_c += asked * _float(table[c, 0, head, n])
+                        for_d += asked * _float(table[d, 0, head, n])
                     weights[head, key], weights[head, key + 1] = for_a, for_b
                     weights[head, key + 2], weights[head, key + 3] = for_c, for_d
             for head in range(heads):
@@ -127,10 +173,10 @@ def attend(
                     for_c, for_d = weights[head, key + 2], weights[head, key + 3]
                     for n in range(width):
                         out[row, query, head, n] += (
-                            for_a * table[a, 1, head, n]
-                            + for_b * table[b, 1, head, n]
-                            + for_c * table[c, 1, head, n]
-                            + for_d * table[d, 1, head, n]
+                            for_a * _float(table[a, 1, head, n])
+                            + for_b * _float(table[b, 1, head, n])
+                            + for_c * _float(table[c, 1, head, n])
+                            + for_d * _float(table[d, 1, head, n])
                         )
 
 
@@ -167,14 +213,14 @@ def attend_additively(
             for row in range(first, stop):
                 weight = weights[row, key]
                 for n in range(values.shape[2]):
-                    out[row, n] += weight * values[sentence, key, n]
+                    out[row, n] += weight * _float(values[sentence, key, n])
         first = stop
 
 
 @_compiled
 def select(
     scores: Any,  # (sentences, beams)
-    log_probs: Any,  # (rows, vocabulary)
+    logits: Any,  # (rows, vocabulary)
     rows: Any,  # (sentences, beams): each hypothesis's
     totals: Any,  # (sentences, count), and minus infinity
     beams: Any,  # likewise, and zero
@@ -187,15 +233,15 @@ def select(
             score = scores[sentence, beam]
             if score == _LOWEST:
                 continue
-            for start in range(0, log_probs.shape[1], _BLOCK):
-                block = log_probs[rows[sentence, beam], start : start + _BLOCK]
+            for start in range(0, logits.shape[1], _BLOCK):
+                block = logits[rows[sentence, beam], start : start + _BLOCK]
                 worst, any_better = totals[sentence, last], False
                 for n in range(len(block)):
-                    any_better |= score + block[n] > worst
+                    any_better |= score + _float(block[n]) > worst
                 if not any_better:
                     continue
                 for n in range(len(block)):
-                    total, rank = score + block[n], last
+                    total, rank = score + _float(block[n]), last
                     if not total > totals[sentence, last]:
                         continue
                     while rank and total > totals[sentence, rank - 1]:

@@ -1,4 +1,4 @@
-"""Layers that call the compiled loops. They work in float32 on a CPU, and give no gradients.
+"""Layers that call the compiled loops. They work on a CPU, and give no gradients.
 
 Their caches stay where they are when beams reorder: only a list of places is copied.
 """
@@ -26,7 +26,14 @@ LARGEST_EXPONENT = 80.0  # of which float32 holds the exponential
 
 
 def _array(tensor: Tensor) -> NDArray[np.float32]:
-    return np.ascontiguousarray(tensor.numpy(), np.float32)
+    return tensor.float().contiguous().numpy()
+
+
+def _array_or_bits(tensor: Tensor) -> NDArray[Any]:
+    """For the arrays that a loop can also read in bfloat16."""
+    if tensor.dtype == torch.bfloat16:
+        return tensor.contiguous().view(torch.uint16).numpy()
+    return _array(tensor)
 
 
 class CompiledNorm(nn.Module):
@@ -62,15 +69,15 @@ class CompiledRmsNorm(CompiledNorm, nn.RMSNorm):  # type: ignore[misc]
 class _Table:
     """(places, 2, heads, head_dim) keys and values. Nothing in it is ever moved or changed."""
 
-    def __init__(self, entries: NDArray[np.float32]) -> None:
+    def __init__(self, entries: NDArray[Any]) -> None:
         self.entries, self._used = entries, len(entries)
 
-    def append(self, new: NDArray[np.float32]) -> NDArray[np.int64]:
+    def append(self, new: NDArray[Any]) -> NDArray[np.int64]:
         """Gives their places."""
         start, self._used = self._used, self._used + len(new)
         if self._used > len(self.entries):
             room = max(2 * self._used, FIRST_STEPS * start if start == len(new) else 0)
-            earlier, self.entries = self.entries, np.empty((room, *new.shape[1:]), np.float32)
+            earlier, self.entries = self.entries, np.empty((room, *new.shape[1:]), new.dtype)
             self.entries[:start] = earlier[:start]
         self.entries[start : self._used] = new
         return np.arange(start, self._used)
@@ -98,8 +105,9 @@ class PlacedKeyValues:
         return self._gathered(1)
 
     def _gathered(self, part: int) -> Tensor:
-        entries = torch.from_numpy(self.table.entries)[:, part]
-        return entries[torch.from_numpy(self.places)].transpose(1, 2)
+        entries = torch.from_numpy(self.table.entries)
+        entries = entries.view(torch.bfloat16) if entries.dtype == torch.uint16 else entries
+        return entries[torch.from_numpy(self.places), part].float().transpose(1, 2)
 
 
 class CompiledAttention(FastAttention):
@@ -116,9 +124,9 @@ class CompiledAttention(FastAttention):
             return super().forward(x, KeyValues(*memory), bias)
         if len(memory.places) != batch:  # the loop would read past its arrays
             raise ValueError(f"{batch} rows of queries, and {len(memory.places)} of keys.")
-        queries = _array(self.query(x)).reshape(batch, count, self.heads, -1)
+        queries = _array_or_bits(self.query(x)).reshape(batch, count, self.heads, -1)
         biases = np.empty((batch, self.heads, count, memory.places.shape[1]), np.float32)
-        biases[:] = 0 if bias is None else bias.numpy()
+        biases[:] = 0 if bias is None else bias.float().numpy()
         context = np.zeros(queries.shape, np.float32)
         compiled.attend(queries, memory.table.entries, memory.places, biases, context)
         return self.output(torch.from_numpy(context.reshape(batch, count, -1)))
@@ -131,8 +139,8 @@ class CompiledAttention(FastAttention):
             seen = PlacedKeyValues(past.table, np.concatenate([past.places, new[:, None]], 1))
         return self(x, seen, bias), seen
 
-    def _entries(self, memory: Tensor) -> NDArray[np.float32]:
-        both = _array(self.key_value(memory))
+    def _entries(self, memory: Tensor) -> NDArray[Any]:
+        both = _array_or_bits(self.key_value(memory))
         return both.reshape(-1, 2, self.heads, both.shape[-1] // (2 * self.heads))
 
 
@@ -140,7 +148,7 @@ class CompiledAttention(FastAttention):
 class PlacedAttended:
     """Stands for Attended."""
 
-    arrays: tuple[NDArray[np.float32], ...]  # the keys, values and bias of all the sentences
+    arrays: tuple[NDArray[Any], ...]  # the keys, values and bias of all the sentences
     sentences: NDArray[np.int64]
 
     def select(self, sentences: Tensor) -> PlacedAttended:
@@ -150,8 +158,8 @@ class PlacedAttended:
 class CompiledAdditiveAttention(AdditiveAttention):
     def project(self, values: Tensor, padding: Tensor) -> Any:
         plain = super().project(values, padding)
-        parts = _exponentials(plain.keys[:, 0]), plain.values, plain.bias[:, 0]
-        return PlacedAttended(tuple(map(_array, parts)), np.arange(len(values)))
+        keys, bias = _array(_exponentials(plain.keys[:, 0])), _array(plain.bias[:, 0])
+        return PlacedAttended((keys, _array_or_bits(plain.values), bias), np.arange(len(values)))
 
     def forward(self, state: Tensor, attended: Attended | PlacedAttended) -> tuple[Tensor, Tensor]:
         if not isinstance(attended, PlacedAttended):
@@ -168,8 +176,8 @@ class CompiledAdditiveAttention(AdditiveAttention):
 
 
 def _exponentials(x: Tensor) -> Tensor:
-    """exp(2 * x), in place."""
-    return x.mul_(2).clamp_(-LARGEST_EXPONENT, LARGEST_EXPONENT).exp_()
+    """exp(2 * x), in place if that is in float32."""
+    return x.float().mul_(2).clamp_(-LARGEST_EXPONENT, LARGEST_EXPONENT).exp_()
 
 
 STAND_INS: dict[type, type] = {
@@ -180,12 +188,18 @@ STAND_INS: dict[type, type] = {
 }
 
 
+def compiled_normalization(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Stands for `normalization`. It only reads the logits."""
+    compiled.log_sum_exp(_array_or_bits(logits), totals := np.empty(len(logits), np.float32))
+    return logits, torch.from_numpy(totals)
+
+
 def compiled_continuations(
-    scores: Tensor, log_probs: Tensor, rows: Tensor, count: int
+    scores: Tensor, logits: Tensor, rows: Tensor, count: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Stands for `best_continuations`."""
     totals = np.full((len(scores), count), -np.inf, np.float32)
     beams, tokens = np.zeros((2, *totals.shape), np.int64)
     places = np.ascontiguousarray(rows.numpy())
-    compiled.select(_array(scores), _array(log_probs), places, totals, beams, tokens)
+    compiled.select(_array(scores), _array_or_bits(logits), places, totals, beams, tokens)
     return torch.from_numpy(totals), torch.from_numpy(beams), torch.from_numpy(tokens)

@@ -9,7 +9,7 @@ from torch import nn
 
 from mmtkit.models.kernels.linear import FastLinear, FastTiedLinear
 from mmtkit.models.kernels.packed import PackedLinear, PackedProducts, PackedTiedLinear
-from mmtkit.models.kernels.selection import Selection, best_continuations
+from mmtkit.models.kernels.selection import Selection, best_continuations, normalization
 from mmtkit.models.networks import Trainable
 
 N = TypeVar("N", bound=Trainable)
@@ -29,7 +29,8 @@ class InferenceKernels(Generic[N]):
         weights, on_cpu = sum(p.numel() for p in network.parameters()), network.device.type == "cpu"
         self.compiled = on_cpu and tokens >= LARGE_TOKENS and tokens * weights >= LARGE_WORK
         self.selection: Selection = best_continuations
-        self._network, self._autocast = network, bfloat16 and not on_cpu
+        self.normalization = normalization
+        self._network, self._bfloat16 = network, bfloat16
         self._products = PackedProducts(
             torch.bfloat16 if bfloat16 else torch.float32, packs=weights <= MOST_PACKED
         )
@@ -41,12 +42,13 @@ class InferenceKernels(Generic[N]):
 
             self._stand_ins |= compiled_layers.STAND_INS
             self.selection = compiled_layers.compiled_continuations
+            self.normalization = compiled_layers.compiled_normalization
 
     @contextmanager
     def running(self) -> Iterator[N]:
         """The network with these kernels, for one thread. The original stays as it is."""
         device = self._network.device.type
-        with torch.inference_mode(), torch.autocast(device, torch.bfloat16, self._autocast):
+        with torch.inference_mode(), torch.autocast(device, torch.bfloat16, self._bfloat16):
             yield self._twin(self._network)  # type: ignore[misc]
 
     def _twin(self, module: nn.Module) -> nn.Module:
@@ -57,6 +59,7 @@ class InferenceKernels(Generic[N]):
             for name, child in module._modules.items()
         }
         vars(twin).update(vars(module), _modules=children)
+        vars(twin).update(children | module._parameters)  # where Python finds them far quicker
         if isinstance(twin, PackedLinear | PackedTiedLinear):
             twin.products = self._products
         return twin

@@ -19,9 +19,9 @@ def round_rows(count: int) -> int:
 
 
 class PackedProducts:
-    """Stands for `F.linear` on a CPU, for as long as no weight changes. It gives float32.
+    """Stands for `F.linear` on a CPU, for as long as no weight changes.
 
-    The products themselves are in `dtype`. Without `packs`, a float32 weight is never copied.
+    Its products are in `dtype`. Without `packs`, a float32 weight is never copied.
     """
 
     def __init__(self, dtype: torch.dtype, *, packs: bool = True) -> None:
@@ -41,7 +41,7 @@ class PackedProducts:
                 return by_onednn(x, weight, bias)
             return by_onednn(x, *self._prepared(weight, bias))
         product = by_onednn if self._onednn else F.linear
-        return product(x.to(self._dtype), *self._prepared(weight, bias)).float()
+        return product(x.to(self._dtype), *self._prepared(weight, bias))
 
     def _prepared(self, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor | None]:
         if id(weight) not in self._ready:

@@ -10,9 +10,18 @@ BLOCK = 64
 Selection = Callable[[Tensor, Tensor, Tensor, int], tuple[Tensor, Tensor, Tensor]]
 
 
+def normalization(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """(rows, vocabulary) logits, and what each row's exceed its log-probabilities by.
+
+    It may change them. Here that makes the excess zero, since torch is quickest at that.
+    """
+    logits = logits.float()
+    return torch.log_softmax(logits, -1, out=logits), logits.new_zeros(len(logits))
+
+
 def best_continuations(
     scores: Tensor,  # (sentences, beams)
-    log_probs: Tensor,  # (rows, vocabulary)
+    logits: Tensor,  # (rows, vocabulary)
     rows: Tensor,  # (sentences, beams): each hypothesis's
     count: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -20,11 +29,11 @@ def best_continuations(
 
     They lie in the blocks of tokens with the best maxima, and maxima cost far less than `topk`.
     """
-    beams, vocabulary = scores.size(1), log_probs.size(1)
-    blocks, device = vocabulary // BLOCK, log_probs.device
+    beams, vocabulary = scores.size(1), logits.size(1)
+    blocks, device = vocabulary // BLOCK, logits.device
     places = torch.arange(beams * vocabulary, device=device).view(beams, vocabulary)
     if beams * blocks >= 2 * count:
-        maxima = log_probs.unfold(-1, BLOCK, BLOCK).amax(-1)[rows] + scores[..., None]
+        maxima = logits.unfold(-1, BLOCK, BLOCK).amax(-1)[rows] + scores[..., None]
         chosen = maxima.flatten(1).topk(count).indices  # (sentences, count)
         inside = places.unfold(-1, BLOCK, BLOCK).flatten(0, 1)[chosen].flatten(1)
         rest = places[:, blocks * BLOCK :].flatten()
@@ -33,6 +42,6 @@ def best_continuations(
         places = places.flatten().expand(len(scores), -1)
     beam = places // vocabulary
     token = places - beam * vocabulary
-    totals = log_probs[rows.gather(1, beam), token] + scores.gather(1, beam)
+    totals = logits[rows.gather(1, beam), token] + scores.gather(1, beam)
     best, ranks = totals.topk(min(count, totals.size(1)))
     return best, beam.gather(1, ranks), token.gather(1, ranks)

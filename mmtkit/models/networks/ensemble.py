@@ -57,7 +57,7 @@ class Ensemble(Network):
     def logits(self, hidden: Tensor) -> Tensor:
         states = hidden.split([member.hidden_dim for member in self.members], -1)
         pairs = zip(self.members, states, strict=True)
-        log_probs = [member.logits(own).log_softmax(-1) for member, own in pairs]
+        log_probs = [member.logits(own).float().log_softmax(-1) for member, own in pairs]
         return torch.stack(log_probs).logsumexp(0)
 
     def output_layer(self) -> tuple[Tensor, Tensor | None]:
