@@ -146,19 +146,12 @@ def _open_folder(
         if manifest.search is None or manifest.length_slack is None:
             raise InputError("It lacks search or length_slack.")
         search = SearchSettings.parse(manifest.search, "search")
-        source_only = _source_only(manifest, tokenizers[-1])
+    tokens = manifest.source_only.split()
+    source_only = tokenizers[-1].vocabulary.encode(tokens) if tokens else []
     kind, slack = Model if network.reads_text else CaptionModel, manifest.length_slack
     return kind(
         network, tokenizers, images, search=search, length_slack=slack, source_only=source_only
     )
-
-
-def _source_only(manifest: Manifest, tokenizer: Any) -> list[int]:
-    if not (tokens := manifest.source_only.split()):
-        return []
-    if manifest.base or not all(token in tokenizer.vocabulary for token in tokens):
-        raise InputError("Its source_only has tokens that the model lacks. Copy it again.")
-    return tokenizer.vocabulary.encode(tokens)
 
 
 def _open_network(

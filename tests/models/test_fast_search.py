@@ -103,6 +103,7 @@ def test_compiled_additive_attention_equals_the_plain_one(length, beams, scale):
         for layer in (compiled(plain), plain)
     )
     torch.testing.assert_close(fast, wanted, atol=1e-5 * scale, rtol=1e-4)
+    assert torch.equal(compiled(plain).project(values, padding).keys, plain.key(values)[:, None])
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -329,10 +330,10 @@ def test_a_short_input_loads_no_compiled_kernel(saved):
     assert python(f"{code}; print('numba' in sys.modules)", saved) == "False\n"
 
 
-def test_a_shortlist_of_unknown_tokens_is_refused(saved):
+def test_a_changed_shortlist_is_refused(saved):
     manifest = json.loads((saved / "model.json").read_text())
-    (saved / "model.json").write_text(json.dumps(manifest | {"source_only": "w39 other"}))
-    with pytest.raises(InputError, match=r"model\.json is damaged.*source_only"):
+    (saved / "model.json").write_text(json.dumps(manifest | {"source_only": "w39"}))
+    with pytest.raises(InputError, match=r"model\.json is damaged"):
         models.load(saved)
 
 

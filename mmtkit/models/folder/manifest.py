@@ -76,6 +76,7 @@ class Manifest(Settings):
     def checksum(self) -> str:
         """Of what the weights depend on. The search may be edited."""
         parts = [self.arch, list(self.languages), self.settings, self.sizes.model_dump()]
+        parts += [self.source_only] if self.source_only else []
         return digest([*parts, self.base.revision, self.languages] if self.base else parts)
 
 

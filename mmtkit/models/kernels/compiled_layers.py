@@ -26,7 +26,10 @@ LARGEST_EXPONENT = 80.0  # of which float32 holds the exponential
 
 
 def _array(tensor: Tensor) -> NDArray[np.float32]:
-    return tensor.float().contiguous().numpy()
+    """Each call of torch lets another worker in, so it makes none that it need not."""
+    return np.ascontiguousarray(
+        (tensor if tensor.dtype == torch.float32 else tensor.float()).numpy()
+    )
 
 
 def _array_or_bits(tensor: Tensor) -> NDArray[Any]:
@@ -126,7 +129,7 @@ class CompiledAttention(FastAttention):
             raise ValueError(f"{batch} rows of queries, and {len(memory.places)} of keys.")
         queries = _array_or_bits(self.query(x)).reshape(batch, count, self.heads, -1)
         biases = np.empty((batch, self.heads, count, memory.places.shape[1]), np.float32)
-        biases[:] = 0 if bias is None else bias.float().numpy()
+        biases[:] = 0 if bias is None else _array(bias)
         context = np.zeros(queries.shape, np.float32)
         compiled.attend(queries, memory.table.entries, memory.places, biases, context)
         return self.output(torch.from_numpy(context.reshape(batch, count, -1)))
@@ -148,18 +151,25 @@ class CompiledAttention(FastAttention):
 class PlacedAttended:
     """Stands for Attended."""
 
-    arrays: tuple[NDArray[Any], ...]  # the keys, values and bias of all the sentences
+    whole: Attended  # of all the sentences
+    arrays: tuple[NDArray[Any], ...]  # the same, as the loop takes it
     sentences: NDArray[np.int64]
 
     def select(self, sentences: Tensor) -> PlacedAttended:
         return replace(self, sentences=self.sentences[sentences.numpy()])
+
+    def __getattr__(self, part: str) -> Tensor:
+        """For a user's own network, which may read them."""
+        return getattr(self.whole, part)[self.sentences]
 
 
 class CompiledAdditiveAttention(AdditiveAttention):
     def project(self, values: Tensor, padding: Tensor) -> Any:
         plain = super().project(values, padding)
         keys, bias = _array(_exponentials(plain.keys[:, 0])), _array(plain.bias[:, 0])
-        return PlacedAttended((keys, _array_or_bits(plain.values), bias), np.arange(len(values)))
+        return PlacedAttended(
+            plain, (keys, _array_or_bits(plain.values), bias), np.arange(len(values))
+        )
 
     def forward(self, state: Tensor, attended: Attended | PlacedAttended) -> tuple[Tensor, Tensor]:
         if not isinstance(attended, PlacedAttended):
@@ -176,8 +186,8 @@ class CompiledAdditiveAttention(AdditiveAttention):
 
 
 def _exponentials(x: Tensor) -> Tensor:
-    """exp(2 * x), in place if that is in float32."""
-    return x.float().mul_(2).clamp_(-LARGEST_EXPONENT, LARGEST_EXPONENT).exp_()
+    """exp(2 * x)."""
+    return (2 * x.float()).clamp_(-LARGEST_EXPONENT, LARGEST_EXPONENT).exp_()
 
 
 STAND_INS: dict[type, type] = {
