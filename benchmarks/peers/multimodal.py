@@ -26,10 +26,10 @@ EXTRACTORS = {"gated": "resnet50-avgpool", "selective": GRID, "doubly-attentive"
 
 OLD_SEARCH = """
 import json, sys
-from mmtkit import models
+from mmtkit import features, models
 from sweep import timed
 model, store, rounds, sources, images = json.load(sys.stdin)
-model = models.load(model, features=store, device="cpu")
+model = models.load(model, features=features.Store(store), device="cpu")
 print(json.dumps(timed(lambda: model.translate(sources, images), rounds)))
 """
 
