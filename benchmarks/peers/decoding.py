@@ -32,7 +32,10 @@ def beside_ctranslate2(bench: Bench) -> None:
 
 
 def beside_eole(bench: Bench) -> None:
-    """Its search ends as soon as its leading hypothesis does, so some of its lines are shorter."""
+    """Its search ends as soon as its leading hypothesis does, while ours goes on.
+
+    So about one line in six differs, and is mostly shorter. Greedy search has no such rule.
+    """
     model = _open_model(bench).with_search(length_penalty=1)  # it has no other power of the length
     options = {"self_attn_backend": "pytorch", "ban_unk_token": True}
     job = {"model": _copy_for_eole(bench, model), "options": options}
