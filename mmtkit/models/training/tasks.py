@@ -25,8 +25,10 @@ from mmtkit.models.inference.base import TrainedModel, encode_lines
 from mmtkit.models.inference.captioner import CaptionModel
 from mmtkit.models.inference.generator import Generator
 from mmtkit.models.inference.masked_lm import Guesses, Pretrained
+from mmtkit.models.inference.shortlist import source_only_ids
 from mmtkit.models.inference.translator import Model
 from mmtkit.models.networks import Network, Trainable
+from mmtkit.models.tokenizer import SubwordTokenizer
 from mmtkit.models.training.objectives import MaskedObjective, Objective, TranslationObjective
 from mmtkit.models.training.trainer import Validation
 from mmtkit.models.training.valid_metric import ValidMetric
@@ -238,6 +240,16 @@ class Translating(_Generation[Model]):
     def check(self, recipe: Recipe, *, tokenized: bool) -> None:
         Bleu(self.languages[1], tokenized=tokenized)  # its tokeniser may be a missing extra
 
+    def model(
+        self, base: TrainedModel, data: Prepared, recipe: Recipe, init: TrainedModel | None
+    ) -> Model:
+        """Only a model that has seen no other data is known never to write some tokens."""
+        model, written = super().model(base, data, recipe, init), data.tokenizers[-1]
+        if init is None and recipe.text.joint_vocabulary and isinstance(written, SubwordTokenizer):
+            sources, targets = (text.ids for text in data.texts)
+            return replace(model, source_only=source_only_ids(written, sources, targets))
+        return model
+
     def _length_slack(self, texts: Sequence[TokenArray]) -> int:
         """Room for the target that outgrows its source the most: masked sources are very short."""
         return int((texts[1].lengths - 2 * texts[0].lengths).max())
@@ -247,7 +259,7 @@ class Translating(_Generation[Model]):
 
     def _outputs(self, model: Model, valid: ValidationSet) -> ByLanguage:
         # Early models run on to the length limit, which is not worth a warning each time.
-        best = model.nbest(valid.texts[model.src], valid.image_ids, warn=False)
+        best = model.best(valid.texts[model.src], valid.image_ids, warn=False)
         return {self.languages[1]: [found[0].text for found in best]}
 
     def _references(self, valid: ValidationSet, lang: str) -> list[Any]:
