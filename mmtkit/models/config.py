@@ -119,14 +119,24 @@ class TrainingSettings(Settings):
 
 class SearchSettings(Settings):
     beam: int = Field(5, ge=1, le=1000)
-    length_penalty: NonNegativeFloat = 1.0  # a score is log-probability / length ** this
-    exact: bool = False  # keep hopeless hypotheses, and use the whole output layer
-    early_stopping: bool = False  # end as transformers does; see `beam_search`
-    no_repeat: NonNegativeInt = 0  # no run of so many tokens comes twice; 0 allows any
-    sample: bool = False  # draw each token, in place of the beam
+    """How many unfinished translations the search keeps. 1 is greedy."""
+    length_penalty: NonNegativeFloat = 1.0
+    """A score is the log-probability divided by the length to this power."""
+    exact: bool = False
+    """Turn off the shortcuts of the search, which drop very unlikely beginnings and the tokens that
+    only sources had. It is slower."""
+    early_stopping: bool = False
+    """End a search by the rule of the transformers library."""
+    no_repeat: NonNegativeInt = 0
+    """No run of so many tokens may come twice in a translation. 0 allows any."""
+    sample: bool = False
+    """Draw each token at random, in place of the beam search."""
     temperature: PositiveFloat = 1.0
-    top_k: NonNegativeInt = 0  # draw among the likeliest so many; 0 is all
+    """When sampling, a value below 1 favours the likely tokens."""
+    top_k: NonNegativeInt = 0
+    """Sample only among so many of the likeliest tokens. 0 is all."""
     seed: NonNegativeInt = 1
+    """The seed of sampling. That of a training is the option `--seed`."""
 
     @model_validator(mode="after")
     def _only_for_sampling(self) -> Self:
