@@ -28,7 +28,7 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
     wanted = {
         os.path.relpath(path, ROOT)
         for path in (ROOT / "mmtkit").rglob("[!.]*")
-        if path.is_file() and path.suffix != ".pyc"
+        if path.is_file() and path.parent.name != "__pycache__"
     }
     assert {"mmtkit/models/presets/default.toml", "mmtkit/studies/demo.toml"} < wanted
     assert wanted <= set(zipfile.ZipFile(wheel).namelist())

@@ -212,11 +212,20 @@ translator_options = option_group(
     ),
 )
 TRANSLATOR_OPTIONS = ("rerank", "rerank_weight", "lexicon", "guidance", "prompt")
-SEARCH_OPTIONS = ("beam", "length_penalty", "sample", "temperature", "top_k")
+SEARCH_OPTIONS = ("beam", "length_penalty", "exact", "no_repeat", "sample", "temperature", "top_k")
 search_options = option_group(
     click.option("--beam", type=int, help="Default: the model's own."),
     click.option(
         "--length-penalty", type=float, help="Scores are divided by length to this power."
+    ),
+    click.option(
+        "--exact", is_flag=True, default=None, help="Take no shortcuts in the search. It is slower."
+    ),
+    click.option(
+        "--no-repeat",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="Write no run of N tokens twice in a line.",
     ),
     click.option("--sample", is_flag=True, default=None, help="Draw each token; use no beam."),
     click.option("--temperature", type=float, help="Of sampling; below 1 is more cautious."),

@@ -42,21 +42,6 @@ inference_options = option_group(
     model_options,
     commands.translator_options,
 )
-search_options = option_group(
-    commands.search_options,
-    click.option(
-        "--exact",
-        is_flag=True,
-        default=None,
-        help="Keep hopeless hypotheses, and use the whole output layer. It is slower.",
-    ),
-    click.option(
-        "--no-repeat",
-        type=click.IntRange(min=0),
-        metavar="N",
-        help="Write no run of N tokens twice in a line.",
-    ),
-)
 image_option = click.option(
     "--image", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="One picture."
 )
@@ -66,7 +51,7 @@ image_option = click.option(
 @inference_options
 @click.option("--text", metavar="SENTENCE", help="Translate this, in place of the input.")
 @image_option
-@search_options
+@commands.search_options
 @click.option(
     "--nbest",
     type=click.IntRange(min=1),
@@ -201,7 +186,7 @@ def score(
 @click.argument("folder", metavar="MODEL")
 @model_options
 @image_option
-@search_options
+@commands.search_options
 def caption(
     folder: str, image: Path | None, images: str | None, output: str, force: bool, **options: Any
 ) -> None:
