@@ -35,14 +35,18 @@ def client(port: int, sentences: list[str]) -> list[float]:
     return seconds
 
 
-def direct(folder: str, sentences: list[str]) -> list[float]:
-    model, seconds = models.load(folder), []
+def lone_and_direct(
+    port: int, folder: str, sentences: list[str]
+) -> tuple[list[float], list[float]]:
+    """Each sentence's seconds over HTTP, and in Python. They take turns, since speeds drift."""
+    model, served, called = models.load(folder), [], []
     model.translate(sentences[:1])
     for sentence in sentences:
+        served += client(port, [sentence])
         began = time.perf_counter()
         model.translate([sentence])
-        seconds.append(time.perf_counter() - began)
-    return seconds
+        called.append(time.perf_counter() - began)
+    return served, called
 
 
 def main(folder: str, path: str) -> None:
@@ -51,7 +55,7 @@ def main(folder: str, path: str) -> None:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             port = int(re.findall(r":(\d+) ", server.stdout.readline())[0])
-            lone = client(port, sentences[:LONE_REQUESTS])
+            lone, direct = lone_and_direct(port, folder, sentences[:LONE_REQUESTS])
             rates, megabytes = [], []
             for _ in range(ROUNDS):
                 began = time.perf_counter()
@@ -67,7 +71,7 @@ def main(folder: str, path: str) -> None:
         f"Sentences a second: {alone:.0f} for one client, and {together:.0f} for {CLIENTS}", end=""
     )
     print(f" ({together / alone:.1f} times)")
-    served, called = map(statistics.median, (lone, direct(folder, sentences[:LONE_REQUESTS])))
+    served, called = map(statistics.median, (lone, direct))
     print(
         f"A lone sentence: {1000 * served:.1f} ms over HTTP, and {1000 * called:.1f} ms in Python"
     )

@@ -16,8 +16,8 @@ from timing import race
 
 SETTINGS = {
     "torch's own: spin long": {"GOMP_SPINCOUNT": "300000"},
-    "spin briefly": {"GOMP_SPINCOUNT": "2000"},
-    "the commands' own: sleep": {},
+    "sleep": {"OMP_WAIT_POLICY": "PASSIVE"},
+    "the commands' choice": {},
 }
 
 

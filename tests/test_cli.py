@@ -7,6 +7,7 @@ import click
 import pytest
 
 from mmtkit.cli import COMMANDS, main
+from mmtkit.core import hardware
 from mmtkit.core.hardware import passive_waits
 from mmtkit.core.progress import track
 from mmtkit.models import choices, networks
@@ -99,19 +100,46 @@ def test_a_terminal_gets_the_outermost_bar_and_a_pipe_none(monkeypatch, capsys):
     assert set(re.findall("Outer|Inner|Next", shown())) == {"Outer", "Next"}
 
 
+ON_A_BUSY_MACHINE = """
+import sys
+from mmtkit.cli import main
+from mmtkit.core import hardware
+hardware.cores_are_contested = lambda: True
+main(sys.argv[1:])
+"""
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads GNU OpenMP's report of its settings")
-def test_a_command_lets_idle_threads_sleep(tmp_path):
+def test_on_a_busy_machine_a_command_lets_idle_threads_sleep(tmp_path):
     clean = {k: v for k, v in os.environ.items() if not k.startswith(("OMP_", "GOMP_", "KMP_"))}
-    arguments = command("models", "translate", tmp_path, "--text", "A dog.")  # it imports torch
+    arguments = ["models", "translate", tmp_path, "--text", "A dog."]  # it imports torch
     done = subprocess.run(
-        arguments, env=clean | {"OMP_DISPLAY_ENV": "VERBOSE"}, capture_output=True
+        [sys.executable, "-c", ON_A_BUSY_MACHINE, *arguments],
+        env=clean | {"OMP_DISPLAY_ENV": "VERBOSE"},
+        capture_output=True,
     )
     assert b"GOMP_SPINCOUNT = '0'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("running", "our_cores", "contested"),
+    [(1, 8, False), (2, 8, True), (7, 2, False), (8, 2, True)],
+)
+def test_cores_are_contested_when_the_spare_ones_cannot_hold_the_other_work(
+    running, our_cores, contested, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(hardware, "_LOAD", write(tmp_path / "load", [f"9 9 9 {running}/300 77"]))
+    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(our_cores), raising=False)
+    monkeypatch.setattr(os, "environ", {})
+    with passive_waits():
+        assert bool(os.environ) == contested
 
 
 @pytest.mark.parametrize("own", [{}, {"OMP_WAIT_POLICY": "ACTIVE"}, {"GOMP_SPINCOUNT": "7"}])
 def test_the_users_own_way_of_waiting_stays(own, monkeypatch):
     monkeypatch.setattr(os, "environ", dict(own))
+    monkeypatch.setattr(hardware, "cores_are_contested", lambda: True)
     with passive_waits():
         assert (os.environ == own) == bool(own)
     assert os.environ == own

@@ -85,7 +85,7 @@ def _theirs(
 
 def _compare(bench: Bench, model: models.Model, peers: dict[str, Result]) -> None:
     results, references = (
-        ours(model, _val(bench, "en"), [128, 256], bench.rounds),
+        ours(model, _val(bench, "en"), [256], bench.rounds),
         _val(bench, "de"),
     )
     title = f"Beam {model.search.beam}, length penalty {model.search.length_penalty}"

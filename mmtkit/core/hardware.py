@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from mmtkit.core.team import own_device
 Precision = Literal["auto", "float32", "bfloat16"]
 
 _WAIT_SETTINGS = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME")
+_LOAD, _LOOKS = Path("/proc/loadavg"), 5  # its fourth field counts the running threads
 
 
 def choose_device(name: str, gpus: int, *, mps: bool = False) -> str:
@@ -42,14 +44,27 @@ def use_bfloat16(precision: Precision, device_type: str) -> bool:
     return device_type == "cpu" and flags.exists() and "avx512_bf16" in flags.read_text()
 
 
+def cores_are_contested() -> bool:
+    """Whether other work is running now on cores that we would use. Only Linux tells."""
+    if not _LOAD.exists():
+        return False
+    spare = (os.cpu_count() or 1) - len(os.sched_getaffinity(0))
+    for _ in range(_LOOKS):  # the other end of a pipe may be running for just a moment
+        others = int(_LOAD.read_text().split()[3].partition("/")[0]) - 1
+        if others <= spare:
+            return False
+        time.sleep(0.002)
+    return True
+
+
 @contextmanager
 def passive_waits() -> Iterator[None]:
-    """Let idle threads sleep, if torch is imported within the block.
+    """On a busy machine, let idle threads sleep, if torch is imported within the block.
 
-    They would spin for milliseconds, and beside a busy process keep the core from the very thread
-    that they wait for. A user who has set how threads wait keeps that setting.
+    They would spin for milliseconds, and keep the core from the very thread that they wait for. On
+    a quiet machine, waking them would cost more. A user who has set how threads wait keeps that.
     """
-    if any(name in os.environ for name in _WAIT_SETTINGS):
+    if any(name in os.environ for name in _WAIT_SETTINGS) or not cores_are_contested():
         yield
         return
     os.environ["OMP_WAIT_POLICY"] = "PASSIVE"

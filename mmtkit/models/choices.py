@@ -23,7 +23,7 @@ VISUAL_TASK_NAMES = ("vgamt", "zerommt")
 BoxOrder = Literal["xyxy", "yxyx"]
 CrossAttention = Literal["random", "copy"]
 
-DEFAULT_BATCH_SIZE = 128
+DEFAULT_BATCH_SIZE = 256  # smaller batches keep the workers waiting for the interpreter
 PRESETS = Path(__file__).parent / "presets"
 
 

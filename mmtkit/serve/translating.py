@@ -1,6 +1,7 @@
 """What the models make of a batch of sentences."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from PIL import Image
@@ -25,13 +26,16 @@ class Translators:
     """The served models, by name. Only one thread may use them."""
 
     def __init__(self, by_name: Mapping[str, Translator]) -> None:
-        self.by_name = dict(by_name)
+        self.by_name: dict[str, Translator] = {
+            name: replace(model, in_service=True) if isinstance(model, models.Model) else model
+            for name, model in by_name.items()
+        }
         if not self.by_name:
             raise InputError("Name at least one model to serve.")
         # A model that cannot read a picture fails now, and no client waits for one to load.
         for name, model in self.by_name.items():
             with blamed_on(name):
-                _translate(model, ["."], [Image.new("RGB", (64, 64))])
+                _translate(model, ["."] * 2, [Image.new("RGB", (64, 64))] * 2)
 
     def check(self, sentence: Sentence) -> None:
         if sentence.picture is None and all(model.uses_images for model in self.by_name.values()):

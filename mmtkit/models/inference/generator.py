@@ -1,6 +1,7 @@
 """What translators and captioners share: scoring and searching."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self, TypeVar
 
@@ -19,7 +20,7 @@ from mmtkit.models.inference.constraints import Constraint
 from mmtkit.models.inference.decoder import NetworkDecoder, ShortlistDecoder
 from mmtkit.models.inference.search import Hypothesis, Indices, beam_search
 from mmtkit.models.inference.shortlist import Shortlist
-from mmtkit.models.inference.workers import run_by_workers
+from mmtkit.models.inference.workers import one_thread, run_by_workers
 from mmtkit.models.kernels.inference import InferenceKernels
 from mmtkit.models.networks import Batch, Network
 
@@ -34,6 +35,7 @@ class Generator(TrainedModel):
     length_slack: int  # an output has at most twice its source's tokens, and this many more
     source_only: Sequence[int] = ()  # tokens that no target of its training had; see `Shortlist`
     precision: Precision = "float32"  # of the matrix products
+    in_service: bool = False  # it gets many small calls, which together repay the compiled kernels
 
     def with_search(self, **changes: Any) -> Self:
         """The same model with other SearchSettings, such as `beam=1`. None changes nothing."""
@@ -93,7 +95,12 @@ class Generator(TrainedModel):
         tokenizer, limits = self.tokenizers[-1], self._length_limits(examples, rows)
         # A translation is about as long as its source. A caption has none, and half its limit.
         tokens = sum(len(sources[row]) or self.length_slack // 2 for row in rows) * search.beam
-        kernels = InferenceKernels(self.network, bfloat16=self._in_bfloat16, tokens=tokens)
+        kernels = InferenceKernels(
+            self.network,
+            bfloat16=self._in_bfloat16,
+            tokens=tokens,
+            always_compiled=self.in_service and len(rows) > 1,  # one line gains nothing
+        )
         shortlist = None
         whole_softmax = true_scores or constraints or search.exact or search.sample
         if rows and self.source_only and not whole_softmax:
@@ -138,7 +145,8 @@ class Generator(TrainedModel):
 
         def run(members_and_batch: tuple[list[int], Batch]) -> list[tuple[int, R]]:
             members, batch = members_and_batch
-            with kernels.running() as network:
+            threads = one_thread() if kernels.suits_one_thread else nullcontext()
+            with threads, kernels.running() as network:
                 return list(zip(members, work(network, members, batch), strict=True))
 
         device = self.network.device

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -39,6 +40,16 @@ def run_by_workers(work: Callable[[T], R], items: Iterable[T], count: int) -> It
         stop.set()
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)  # the workers also set the number that new threads get
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def end_if_abandoned() -> None:

@@ -17,17 +17,25 @@ N = TypeVar("N", bound=Trainable)
 # A search repays loading the compiled loops from so many tokens of hypotheses, if those times the
 # network's weights are also so many. That is about 280 captions for Transformer-Tiny at beam 5.
 LARGE_TOKENS, LARGE_WORK = 2000, 4 * 10**10
+FEW_TOKENS, FEW_WEIGHTS = 2000, 10**7  # below both, a second thread only slows a search
 MOST_PACKED = 2**28  # weights; a larger network may have no room for a second copy
 
 _PACKED = {nn.Linear: PackedLinear, FastLinear: PackedLinear, FastTiedLinear: PackedTiedLinear}
 
 
 class InferenceKernels(Generic[N]):
-    """For a search whose hypotheses have about `tokens` in all. No weight may change meanwhile."""
+    """For a search whose hypotheses have about `tokens` in all. No weight may change meanwhile.
 
-    def __init__(self, network: N, *, bfloat16: bool = False, tokens: int = 0) -> None:
+    With `always_compiled`, the time to load the compiled loops does not count.
+    """
+
+    def __init__(
+        self, network: N, *, bfloat16: bool = False, tokens: int = 0, always_compiled: bool = False
+    ) -> None:
         weights, on_cpu = sum(p.numel() for p in network.parameters()), network.device.type == "cpu"
-        self.compiled = on_cpu and tokens >= LARGE_TOKENS and tokens * weights >= LARGE_WORK
+        large = tokens >= LARGE_TOKENS and tokens * weights >= LARGE_WORK
+        self.compiled = on_cpu and (large or always_compiled)
+        self.suits_one_thread = on_cpu and 0 < tokens < FEW_TOKENS and weights < FEW_WEIGHTS
         self.selection: Selection = best_continuations
         self.normalization = normalization
         self._network, self._bfloat16 = network, bfloat16

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 MAX_TOKENS = 1024  # of one sentence
 LENGTH_SLACK = 32  # a reply has at most a token for each byte of its source, and this many more
-LINES_A_QUESTION = 16  # a prompt and its picture take the memory of about so many plain lines
+LINES_A_QUESTION = 32  # a prompt and its picture take the memory of about so many plain lines
 
 
 class _Question(NamedTuple):
