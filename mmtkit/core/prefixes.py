@@ -64,6 +64,11 @@ def file_ending(prefix: StrPath, lang: str) -> str:
     return find_language(lang, languages_of(prefix)) or lang
 
 
+def files_read(prefix: StrPath, columns: Iterable[str]) -> list[Path]:
+    """Like `corpus_files`, where a language may go by another of its codes."""
+    return corpus_files(prefix, [file_ending(prefix, name) for name in columns])
+
+
 def noted(prefix: StrPath, key: str) -> list[str]:
     path = Path(f"{prefix}.json")
     notes = read_json(path) if path.is_file() else None

@@ -1,3 +1,4 @@
+from .configured import is_repeatable
 from .exporting import export_features
 from .extraction import extract
 from .extractors import Extractor, check_extractor_name
@@ -26,6 +27,7 @@ __all__ = [
     "export_features",
     "extract",
     "import_features",
+    "is_repeatable",
     "make_matcher",
     "open_optional",
     "open_store",

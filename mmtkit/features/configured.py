@@ -75,6 +75,14 @@ def check_repeatable(provenance: Provenance) -> None:
         raise _not_repeatable("an earlier version of mmtkit cropped their pictures")
 
 
+def is_repeatable(provenance: Provenance) -> bool:
+    try:
+        check_repeatable(provenance)
+    except InputError:
+        return False
+    return True
+
+
 def _not_repeatable(reason: str) -> InputError:
     return InputError(
         f"This model's features cannot be made again from a picture: {reason}. Give it a store "

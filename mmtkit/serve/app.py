@@ -96,11 +96,11 @@ def make_app(
     async def index() -> Response:
         return HTMLResponse(page, headers={"Content-Security-Policy": policy})
 
-    @app.get("/examples/{number}.png", include_in_schema=False)
+    @app.get("/examples/{number}", include_in_schema=False)
     async def example_picture(number: int) -> Response:
-        if not (0 <= number < len(examples) and examples[number].png):
+        if not (0 <= number < len(examples) and examples[number].picture):
             raise Refusal(404, "There is no such example.")
-        return Response(examples[number].png, media_type="image/png")
+        return Response(examples[number].picture, media_type=examples[number].media_type)
 
     return app
 

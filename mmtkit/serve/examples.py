@@ -2,6 +2,7 @@
 
 import io
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 from mmtkit.core import Corpus, StrPath
@@ -13,7 +14,8 @@ EXAMPLES = 8
 
 class Example(NamedTuple):
     text: str
-    png: bytes | None = None  # without loss, so that it translates as its file does
+    picture: bytes | None = None
+    media_type: str | None = None
 
 
 def read_examples(prefix: StrPath, lang: str, image_dir: StrPath | None = None) -> list[Example]:
@@ -23,9 +25,16 @@ def read_examples(prefix: StrPath, lang: str, image_dir: StrPath | None = None) 
     corpus = corpus.subset(islice(filled, EXAMPLES))
     if image_dir is None:
         return list(map(Example, corpus[lang]))
-    folder, examples = PictureFolder(image_dir), []
-    for text, id_ in zip(corpus[lang], corpus.image_ids(folder), strict=True):
-        png = io.BytesIO()
-        folder.open(id_).save(png, "png")
-        examples.append(Example(text, png.getvalue()))
-    return examples
+    folder = PictureFolder(image_dir)
+    rows = zip(corpus[lang], corpus.image_ids(folder), strict=True)
+    return [Example(text, *_picture_file(folder, id_)) for text, id_ in rows]
+
+
+def _picture_file(folder: PictureFolder, id_: str) -> tuple[bytes, str]:
+    """Without loss, so that the example translates as its file does."""
+    source = folder.source(id_)
+    if isinstance(source, Path) and source.suffix.lower() in (".jpg", ".jpeg"):
+        return source.read_bytes(), "image/jpeg"
+    png = io.BytesIO()
+    folder.open(id_).save(png, "png")
+    return png.getvalue(), "image/png"

@@ -72,7 +72,8 @@ def _details(name: str, model: Any, text: str, picture: Image.Image | None) -> d
     details: dict[str, Any] = {}
     images = [picture] if model.uses_images else None
     if hasattr(model, "nbest"):
-        (found,) = model.nbest([text], images, ALTERNATIVES)
+        samples = getattr(getattr(model, "search", None), "sample", False)
+        (found,) = model.nbest([text], images, 1 if samples else ALTERNATIVES)
         details["alternatives"] = [{"text": each[0], "score": each[1]} for each in found]
     inner = model.model if isinstance(model, models.Reranked) else model
     if isinstance(inner, models.Model):

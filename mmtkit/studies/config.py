@@ -207,6 +207,9 @@ class DataConfig(_Table):
     def test_corpora(self) -> dict[str, Path]:
         return {}
 
+    def contrastive_tests(self) -> dict[str, ContrastiveTest]:
+        return {}
+
     def metric_options(self) -> dict[str, Any]:
         """`comet_model` and `meteor_jar`, as `analysis.Scoring` takes them."""
         local = self.locate(self.comet_model)

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from mmtkit import analysis, features
-from mmtkit.core import write_lines
+from mmtkit.core import FeatureStore, write_lines
 from mmtkit.core.images import ImageList
 from mmtkit.studies.config import ContrastiveTest
 from mmtkit.studies.runs import Run, output_path, read_translations, write_measurement
@@ -67,14 +67,21 @@ class Contrasting:
         )
 
     def _with_images(self, translator: Judged) -> Judged:
-        if self.image_dir:
+        store = translator.model.store
+        if self.image_dir and not (store and self._is_imported(store)):
             return translator.reading([self.image_dir], self.image_dir)
-        for source in translator.image_sources:
+        translator = translator.reading([], self.image_dir)
+        for source in set(translator.image_sources) - {self.image_dir}:
             self._image_ids(self.materials.known_images(source))
-        if (store := translator.model.store) is None:
+        if store is None:
             return translator
         ids = self._image_ids(self.materials.known_images(store))
         return translator.reading(self.materials.stores(store, self.folder.name, ids))
+
+    def _is_imported(self, store: Path) -> bool:
+        """A model cannot make such features from a picture."""
+        known = self.materials.known_images(store)
+        return isinstance(known, FeatureStore) and not features.is_repeatable(known.info.provenance)
 
     def _image_ids(self, known: Container[str]) -> list[str]:
         listed = ImageList(self.data.images, known, str(self.data.files[-1]))

@@ -8,12 +8,12 @@ from pydantic import Field, field_validator
 
 from mmtkit.core.errors import InputError, blamed_on, unknown_name
 from mmtkit.core.outputs import StrPath
-from mmtkit.studies.config import ContrastiveTest, Name, OneOrMore, StudyConfig, System
+from mmtkit.studies.config import ContrastiveTest, Name, OneOrMore, StudyConfig, System, layered
 from mmtkit.studies.evaluation import Evaluation
 from mmtkit.studies.results import Panel, add_report
 from mmtkit.studies.runner import Study
 from mmtkit.studies.runs import Run
-from mmtkit.studies.training import Trained, Workshop
+from mmtkit.studies.training import Trained, Workshop, split_search
 from mmtkit.studies.translators import Given, given_model, judged
 
 
@@ -51,6 +51,11 @@ class Grid(StudyConfig):
         """Check the whole config and its inputs, and give the steps. Nothing runs yet."""
         if self.baseline is not None and self.baseline not in self.systems:
             raise unknown_name("baseline", self.baseline, self.systems)
+        _, for_training = split_search(layered(self.settings))
+        if for_training and all(system.model or system.outputs for system in self.systems.values()):
+            raise InputError(
+                f"settings.{min(for_training)} has no effect, since nothing is trained."
+            )
         workshop = Workshop(Study(out), self, device)
         rows = _Rows(self, workshop, Evaluation(workshop, self))
         names = sorted(self.systems, key=lambda name: name != self.baseline)

@@ -6,11 +6,12 @@ from itertools import chain
 from pathlib import Path
 
 from mmtkit import features, models
+from mmtkit.analysis import ContrastiveSet
 from mmtkit.core.corpus import IMAGES, Corpus
-from mmtkit.core.errors import InputError
+from mmtkit.core.errors import InputError, blamed_on
 from mmtkit.core.leaks import without_held_out
 from mmtkit.core.model_names import HUB_PREFIX, is_hub_name
-from mmtkit.core.prefixes import corpus_files
+from mmtkit.core.prefixes import corpus_files, files_read
 from mmtkit.features import PictureFolder
 from mmtkit.studies.config import DataConfig, Extraction, System, by_language
 from mmtkit.studies.digests import rows_digest
@@ -68,7 +69,7 @@ class Materials:
         if self.study.maker_of(prefix):
             return [prefix]
         self._checked_rows(prefix, tuple(languages), store, all_images)
-        return corpus_files(prefix, [*languages, *[IMAGES] * bool(store), "json"])
+        return files_read(prefix, [*languages, *[IMAGES] * bool(store), "json"])
 
     def rows(self, prefix: Path, languages: Sequence[str]) -> int:
         return self._checked_rows(prefix, tuple(languages), None, True)
@@ -78,6 +79,12 @@ class Materials:
         for prefix in self.config.test_corpora().values():
             test = Corpus.read(prefix, corpus.languages)
             corpus = without_held_out(corpus, test, corpus.languages)
+        for name, contrastive in self.config.contrastive_tests().items():
+            src, tgt = self.config.src, self.config.tgt
+            data = ContrastiveSet.read(self.config.locate(contrastive.contrastive), src, tgt)
+            test = Corpus.from_columns({src: data.sources, tgt: data.correct}, data.images)
+            with blamed_on(f"The test {name}"):
+                corpus = without_held_out(corpus, test, corpus.languages)
         return corpus
 
     def _rows_kept(

@@ -32,7 +32,9 @@ class Given:
 
     @property
     def inputs(self) -> list[Step | Path]:
-        return [path for path in (self.source, self.store) if isinstance(path, Path)]
+        # A manifest has the checksums of the other files, and the model's card may be edited.
+        saved = self.source.glob("model.*") if isinstance(self.source, Path) else ()
+        return [*sorted(saved), *filter(None, [self.store])]
 
     @property
     def code(self) -> list[Any]:

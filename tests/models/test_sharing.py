@@ -35,8 +35,8 @@ def test_the_card_says_what_the_record_does(scene_model, scenes):
 
 def test_a_card_shows_no_home_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "home", lambda: tmp_path)
-    write(tmp_path / "train.en", ["A dog."])
-    assert corpus_names(Corpus.read(tmp_path / "train", ["en"])) == ["train"]
+    write(tmp_path / "train.bt.en", ["A dog."])
+    assert corpus_names(Corpus.read(tmp_path / "train.bt", ["en"])) == ["train.bt"]
 
 
 def test_only_an_unedited_card_is_replaced(scenes, tmp_path):

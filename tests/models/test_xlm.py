@@ -85,7 +85,7 @@ def test_a_pretrained_model_has_their_states_and_starts_a_training(tmp_path, vis
     path = saved(tmp_path, {"model": state}, lang2id, only_vlm=visual, visual_relu=False)
     options = {"features": store, "boxes": "xyxy"} if visual else {}
     options["codes"] = tmp_path / "codes"
-    model = models.import_xlm(path, out=tmp_path / "model", src="en", tokenized=True, **options)
+    model = models.import_xlm(path, out=tmp_path / "model", src="eng", tokenized=True, **options)
 
     texts = "two dogs run", "zwei hunde laufen"
     parts = [

@@ -8,7 +8,7 @@ import httpx
 import pytest
 from PIL import Image
 
-from mmtkit import features, serve
+from mmtkit import features, models, serve
 from mmtkit.core import InputError
 from mmtkit.serve import batching, limits
 from tests.support import refusal, run
@@ -98,7 +98,7 @@ def test_each_mistake_gets_its_reason_and_the_server_lives_on(client, served, pi
     assert client.post(
         "/translate/batch", content=half_a_character, headers=json_type
     ).is_client_error
-    assert client.get("/examples/8.png").status_code == 404
+    assert client.get("/examples/8").status_code == 404
     assert client.get("/health").json() == {"status": "ok", "models": served}
     assert "/translate/batch" in client.get("/openapi.json").json()["paths"]
 
@@ -117,6 +117,13 @@ def test_the_command_names_what_it_cannot_serve(served):
         assert "another --port" in refusal("serve", served[0], "--port", taken.getsockname()[1])
     assert "no effect" in refusal("serve", served[0], "--image-dir", "photos")
     assert "There is no file" in refusal("serve", served[0], "--examples", "gone", "--port", 0)
+
+
+def test_a_model_that_samples_has_details_too(served):
+    app = serve.make_app({"sampling": models.load(served[0], sample=True)})
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
+    response = asyncio.run(client.post("/translate", data={"text": "丸", "details": True}))
+    assert len(response.json()["translations"][0]["alternatives"]) == 1
 
 
 class Shouting:

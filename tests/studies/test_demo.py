@@ -38,4 +38,4 @@ def test_only_the_multimodal_model_translates_unseen_scenes(tmp_path_factory, mo
     _, command, *folders, _, examples, _, pictures = last_line
     assert command == "serve"
     assert [models.load(folder).uses_images for folder in folders] == [False, True]
-    assert serve.read_examples(examples, "ja", pictures)[0].png
+    assert serve.read_examples(examples, "ja", pictures)[0].picture

@@ -32,6 +32,7 @@ def folder(scenes, scene_model, tmp_path_factory):
     texts = {"src.ja": test["ja"], "correct.en": test["en"], "incorrect.en": wrong}
     for name, lines in texts.items():
         write(folder / "colours" / name, lines)
+    Corpus.from_columns({"ja": test["ja"], "en": test["en"]}).write(folder / "text-alone")
     write(folder / "wrong.en", wrong)
     write(folder / "short.en", wrong[1:])
     write(folder / "fairseq.log", [f"H-{n}\t-0.5\t{test['en'][n]}" for n in reversed(range(12))])
@@ -75,6 +76,23 @@ def test_saved_models_and_outside_outputs_meet_in_one_table(scenes, folder, tmp_
     assert "to see the attention of seeing" in (tmp_path / "report/report.html").read_text()
 
 
+def test_a_test_set_is_an_input_under_any_code_of_its_language(scenes, folder, tmp_path):
+    systems = {"theirs": {"outputs": {"test": "wrong.en"}}}
+    study = grid(scenes, folder, systems, tgt="eng", tests={"test": "test"}).plan(tmp_path)
+    assert folder / "test.en" in study["score/theirs/test/bleu"].files
+
+
+def test_imported_features_must_have_a_contrastive_tests_pictures(
+    scenes, scene_regions, folder, tmp_path
+):
+    data = {"train": scenes.folder / "train", "valid": scenes.folder / "val"}
+    tests = {"c": {"contrastive": "colours", "image_dir": "own-pictures"}}
+    systems = {"imported": {"arch": "gated", "features": scene_regions.folder}}
+    config = grid(scenes, folder, systems, tests=tests, **data)
+    with pytest.raises(InputError, match=r"img\.order:1"):
+        config.plan(tmp_path)
+
+
 def test_the_lines_of_one_sentence_are_resampled_together():
     found = analysis.Contrast.of([1, 0, 1, 1, 1], [0, 1, 0, 0, 0], [7, 7, 3, 3, 3]).measurement
     assert (found.score.score, found.sentences) == (80, [100, 50])
@@ -97,6 +115,12 @@ def test_the_lines_of_one_sentence_are_resampled_together():
         ({"model": "seeing"}, {"tests": {"c": {"contrastive": "colours"}}}, "img.order:1"),
         ({"model": "text"}, {"tests": {"c": {"contrast": "colours"}}}, "tests.c.contrastive"),
         ({}, {}, "needs train and valid"),
+        ({"model": "text"}, {"settings": {"beem": 1}}, "settings.beem has no effect"),
+        (
+            {},
+            {"train": "text-alone", "valid": "test", "tests": {"c": {"contrastive": "colours"}}},
+            "The test c: 12 of the 12 rows",
+        ),
     ],
 )
 def test_a_wrong_row_is_refused_before_any_step(scenes, folder, tmp_path, system, changes, message):

@@ -147,6 +147,14 @@ def test_a_hopeless_trial_stops_and_a_diverging_one_is_a_finding(scenes, tmp_pat
     assert "learning_rate" not in best["training"]
 
 
+def test_settings_that_come_again_are_not_trained_again(scenes, tmp_path):
+    config = CONFIG.replace("trials = 8", "trials = 5").partition("[ranges]")[0]
+    result = run_json(*lay_out(scenes, tmp_path, f"{config}[ranges]\nheads = [1, 4]"))
+    assert all(trial["score"] for trial in result["trials"])
+    assert len(list(tmp_path.glob("out/trial/*/model"))) <= 3
+    assert (tmp_path / "out/trial" / result["best"]["trial"] / "model").exists()
+
+
 def ended(settings, score, curve=(), *, rising=True):
     return Trial(
         "key", settings, "complete", dict(curve), {"score": score, "higher_is_better": rising}

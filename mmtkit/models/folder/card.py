@@ -22,7 +22,8 @@ _LAST_LINE = "<!-- mmtkit wrote this card, and replaces it only while it is uned
 
 def corpus_names(corpus: Corpus) -> list[str]:
     """Each with the folder around it and no more, so that a card shows nobody's home folder."""
-    prefixes = dict.fromkeys(path.parent / path.name.split(".")[0] for path in corpus.files)
+    files = (Path(str(path).removesuffix(".gz")) for path in corpus.files)
+    prefixes = dict.fromkeys(path.with_suffix("") for path in files)
     return [p.name if p.parent == Path.home() else f"{p.parent.name}/{p.name}" for p in prefixes]
 
 
@@ -71,9 +72,13 @@ def _metadata(manifest: Manifest) -> str:
 def _introduction(manifest: Manifest) -> list[str]:
     kind, languages = _kind(manifest), list(manifest.languages.values())
     between = " to " if kind == "translator" else " and "
+    images = ""
+    if manifest.features and manifest.arch != "imagination":  # which needs none to translate
+        is_imported = "fit" not in manifest.features.preprocessing
+        images = " --images LIST " + ("--features STORE" if is_imported else "--image-dir DIR")
     usage = {
-        "translator": "translate MODEL --text SENTENCE" + " --image FILE" * bool(manifest.features),
-        "captioner": "caption MODEL --images LIST --image-dir DIR",
+        "translator": f"translate MODEL -i SENTENCES{images}",
+        "captioner": f"caption MODEL{images}",
         "pre-trained encoder": "train --init MODEL ...",
     }
     return [
@@ -88,6 +93,8 @@ def _facts(manifest: Manifest, record: Mapping[str, Any]) -> str:
     summary, facts = record.get("summary", {}), {"Architecture": _code(manifest.arch)}
     if manifest.base:
         facts["Tuned from"] = _code(_hub_base(manifest) or Path(manifest.base.name).name)
+    elif "init" in summary:
+        facts["Started from"] = "another saved model, whose data and terms count too"
     facts["Text"] = "already split into words" if manifest.tokenized else "raw"
     if made_by := manifest.features:
         stated = [f"{key} {value}" for key, value in made_by.preprocessing.items()]

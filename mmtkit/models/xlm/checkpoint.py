@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from mmtkit.core import InputError
+from mmtkit.core.languages import same_language
 
 IMAGE = "img"  # counts as a language
 FIRST_WORD = 14
@@ -87,7 +88,9 @@ class XlmCheckpoint:
             pairs = [(first, second) for first in known for second in known if first != second]
         else:
             pairs = [(step[0], step[1]) for step in steps]
-        fitting = [(s, t) for s, t in pairs if src in (None, s) and tgt in (None, t)]
+        fitting = [
+            (s, t) for s, t in pairs if same_language(src or s, s) and same_language(tgt or t, t)
+        ]
         if len(fitting) == 1 or (fitting and self.decoder is None and len(known) == 2):
             return fitting[0]
         listed = ", ".join(f"{s} to {t}" for s, t in pairs) or "no pair of languages"

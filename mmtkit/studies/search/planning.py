@@ -109,7 +109,7 @@ class _Trials:
 
     def _run(self, number: int, folder: Path) -> None:
         trial = Trial.read(folder) or self._begin(number, folder)
-        if trial.score or trial.error:  # it was killed just as it ended
+        if trial.score or trial.error:
             return
         try:
             training = self._training(trial.settings)
@@ -137,10 +137,11 @@ class _Trials:
     def _begin(self, number: int, folder: Path) -> Trial:
         key = str(self.study.status()[f"trial/{number}"].key)
         # The first trial shows what there is to beat.
-        settings = (
-            self._advisor(number, key).propose(self.config.seed, number) if number > 1 else {}
-        )
-        trial = Trial(key, settings)
+        advisor = self._advisor(number, key)
+        trial = Trial(key, advisor.propose(self.config.seed, number) if number > 1 else {})
+        for other in advisor.others:  # with one seed, the same settings give the same model
+            if other.settings == trial.settings and (other.score or other.error):
+                trial = replace(other, seconds=None)
         trial.write(folder)
         return trial
 

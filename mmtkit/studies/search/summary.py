@@ -32,7 +32,8 @@ def write_summary(
     if not scores:
         raise MmtkitError("No trial has a score, so there are no best settings.")
     sign = -1 if next(iter(scores.values())).higher_is_better else 1
-    ranked = sorted(scores, key=lambda label: sign * scores[label].score)
+    # A trial that repeats another has no seconds, and no model of its own.
+    ranked = sorted(scores, key=lambda n: (sign * scores[n].score, trials[n].seconds is None))
     best = ranked[0]
 
     own = {name: first.value(name) for name in names}

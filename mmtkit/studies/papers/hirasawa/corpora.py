@@ -14,7 +14,7 @@ from mmtkit.core import Corpus, InputError
 from mmtkit.core.corpus import IMAGES
 from mmtkit.core.errors import blamed_on
 from mmtkit.core.leaks import without_held_out
-from mmtkit.core.prefixes import corpus_files
+from mmtkit.core.prefixes import files_read
 from mmtkit.core.text import compose, is_blank
 from mmtkit.studies.config import by_language
 from mmtkit.studies.digests import rows_digest
@@ -218,7 +218,7 @@ class TransferData:
             self.study.add(
                 name,
                 lambda folder: written.write(folder / "corpus"),
-                inputs=[path for p in sources for path in corpus_files(p, [*columns, "json"])],
+                inputs=[path for p in sources for path in files_read(p, [*columns, "json"])],
                 settings=[columns, rows_digest(corpus, columns), undo],
                 code=[tokenize] if undo else [],
             )

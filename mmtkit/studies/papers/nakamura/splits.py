@@ -11,7 +11,7 @@ from mmtkit.core.errors import InputError
 from mmtkit.core.images import image_id, shared_folder
 from mmtkit.core.leaks import without_held_out
 from mmtkit.core.manifests import digest
-from mmtkit.core.prefixes import corpus_files
+from mmtkit.core.prefixes import files_read
 from mmtkit.studies.digests import rows_digest
 from mmtkit.studies.training import Workshop
 
@@ -72,7 +72,7 @@ class ImageSplit:
             study.add(
                 name,
                 lambda folder: corpus.write(folder / "corpus"),
-                inputs=[path for prefix in prefixes for path in corpus_files(prefix, columns)],
+                inputs=[path for prefix in prefixes for path in files_read(prefix, columns)],
                 settings=settings,
             )
             self.rows[study[name].folder / "corpus"] = len(corpus)
