@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 TOKENS_A_LINE = 64  # a batch of longer lines is smaller, to keep it within memory
-VALUES_A_LINE = 36 * 2048  # likewise for images with more features than a detector gives
+VALUES_A_LINE = 18 * 2048  # likewise for images with more features than this
 CPU_LOGITS = 2**23  # of a step; a larger tensor gets fresh pages from the system each time
 
 
