@@ -52,7 +52,7 @@ class Grid(StudyConfig):
         if self.baseline is not None and self.baseline not in self.systems:
             raise unknown_name("baseline", self.baseline, self.systems)
         _, for_training = split_search(layered(self.settings))
-        if for_training and all(system.model or system.outputs for system in self.systems.values()):
+        if for_training and not (self.train or any(s.train for s in self.systems.values())):
             raise InputError(
                 f"settings.{min(for_training)} has no effect, since nothing is trained."
             )
