@@ -1,5 +1,6 @@
 """A folder of ambiguous sentences, laid out as CoMMuTE's `en-de`."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -60,9 +61,12 @@ class ContrastiveSet:
         if isinstance(model, LengthLimited):
             model.check_lengths(self.sources, str(self.files[0]))
         if isinstance(model, StoreReader) and model.uses_images:
-            listed = ImageList(self.images, model.require_store(), str(self.files[-1]))
-            for number, name in enumerate(self.images, 1):
-                listed.find(name, number)
+            self.image_ids(model.require_store())
+
+    def image_ids(self, known: Container[str]) -> list[str]:
+        """Each line's id in a store or a folder of pictures, which must have them all."""
+        listed = ImageList(self.images, known, str(self.files[-1]))
+        return [listed.find(name, number) for number, name in enumerate(self.images, 1)]
 
 
 def _only_language(prefix: Path) -> str:

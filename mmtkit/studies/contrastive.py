@@ -1,12 +1,10 @@
 """The steps that judge a system on ambiguous sentences, as in CoMMuTE."""
 
-from collections.abc import Container
 from functools import partial
 from pathlib import Path
 
 from mmtkit import analysis, features
 from mmtkit.core import FeatureStore, write_lines
-from mmtkit.core.images import ImageList
 from mmtkit.studies.config import ContrastiveTest
 from mmtkit.studies.runs import Run, output_path, read_translations, write_measurement
 from mmtkit.studies.steps import Step
@@ -28,7 +26,7 @@ class Contrasting:
         self.data = analysis.ContrastiveSet.read(self.folder, config.src, config.tgt)
         self.image_dir = config.locate(test.image_dir) if test.image_dir else None
         if self.image_dir:
-            self._image_ids(features.PictureFolder(self.image_dir))
+            self.data.image_ids(features.PictureFolder(self.image_dir))
 
     @property
     def columns(self) -> dict[tuple[str, str], str]:
@@ -72,20 +70,16 @@ class Contrasting:
             return translator.reading([self.image_dir], self.image_dir)
         translator = translator.reading([], self.image_dir)
         for source in set(translator.image_sources) - {self.image_dir}:
-            self._image_ids(self.materials.known_images(source))
+            self.data.image_ids(self.materials.known_images(source))
         if store is None:
             return translator
-        ids = self._image_ids(self.materials.known_images(store))
+        ids = self.data.image_ids(self.materials.known_images(store))
         return translator.reading(self.materials.stores(store, self.folder.name, ids))
 
     def _is_imported(self, store: Path) -> bool:
         """A model cannot make such features from a picture."""
         known = self.materials.known_images(store)
         return isinstance(known, FeatureStore) and not features.is_repeatable(known.info.provenance)
-
-    def _image_ids(self, known: Container[str]) -> list[str]:
-        listed = ImageList(self.data.images, known, str(self.data.files[-1]))
-        return [listed.find(name, line) for line, name in enumerate(self.data.images, 1)]
 
     def _translate(self, translator: Judged, folder: Path) -> None:
         model, data = translator.load(), self.data

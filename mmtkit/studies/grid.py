@@ -89,7 +89,8 @@ class _Rows:
                 return self._trained_runs(name, system.model[0])
             _refuse_other_keys(system, system.of_translating | _OF_GIVEN_MODELS, _NOT_TRAINED)
             given = [given_model(self.workshop, system, model) for model in system.model]
-            return list(map(self._run, _run_names(name, len(given)), [system] * len(given), given))
+            named = zip(_run_names(name, len(given)), given, strict=True)
+            return [self._run(run_name, system, model) for run_name, model in named]
 
     def _run(self, name: str, system: System, model: Trained | Given) -> Run:
         return self.evaluation.add(name, judged(self.grid, system, model))

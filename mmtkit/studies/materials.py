@@ -30,6 +30,7 @@ class Materials:
         self.known_images = cache(self._open_images)
         self.checkpoint = cache(self._find_checkpoint)
         self.pictures = cache(self._open_pictures)
+        self._named_ids = cache(self._read_named_ids)
         self._extracted: dict[Path, Extracted] = {}  # by their main store
         _check_one_source(config)
 
@@ -128,7 +129,7 @@ class Materials:
             self._extracted[main] = Extracted(self.study, name, options, pictures, ids, self.device)
         return main
 
-    def _named_ids(self, prefix: Path) -> list[str]:
+    def _read_named_ids(self, prefix: Path) -> list[str]:
         """A picture that is missing is named later, by the check of what reads it."""
         if self.study.maker_of(prefix) or not corpus_files(prefix, [IMAGES]):
             return []

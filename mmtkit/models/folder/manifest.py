@@ -85,6 +85,12 @@ def is_hub_folder(folder: Path) -> bool:
     return config.is_file() and b'"model_type"' in config.read_bytes()
 
 
+def check_not_hub_folder(out: Path) -> None:
+    """Its weights have the name that ours would get."""
+    if is_hub_folder(out):
+        raise InputError(f"{out} holds a Hugging Face model. Write to another folder.")
+
+
 def open_manifest(folder: StrPath) -> Manifest:
     ResultFolder(as_path("folder", folder), RUN_FILES).recover()
     path = Path(folder) / MANIFEST

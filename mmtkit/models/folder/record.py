@@ -14,7 +14,13 @@ from mmtkit.core.manifests import package_versions, read_json, write_json
 from mmtkit.core.outputs import StrPath, already_exists, claim_folder, remove
 from mmtkit.core.results import ResultFolder
 from mmtkit.core.settings import flatten
-from mmtkit.models.folder.manifest import CHECKPOINT, RECORD, RUN_FILES, WEIGHTS, is_hub_folder
+from mmtkit.models.folder.manifest import (
+    CHECKPOINT,
+    RECORD,
+    RUN_FILES,
+    WEIGHTS,
+    check_not_hub_folder,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -44,8 +50,7 @@ class TrainingRecord:
         folder, staging = self.folder, self._result.staging
         if self.resume and self.force:
             raise InputError("Choose one of --resume and --force.")
-        if is_hub_folder(folder):  # its weights have the name that ours would get
-            raise InputError(f"{folder} holds a Hugging Face model. Write to another folder.")
+        check_not_hub_folder(folder)
         if not self._result.entries():
             return folder
         # A run that --force began can be resumed too.

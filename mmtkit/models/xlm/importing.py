@@ -17,7 +17,7 @@ from mmtkit.models.choices import BoxOrder
 from mmtkit.models.config import SearchSettings
 from mmtkit.models.data.images import ImageInput
 from mmtkit.models.folder.card import write_card
-from mmtkit.models.folder.manifest import RUN_FILES, is_hub_folder
+from mmtkit.models.folder.manifest import RUN_FILES, check_not_hub_folder
 from mmtkit.models.folder.weights import save_weights
 from mmtkit.models.inference.masked_lm import Pretrained
 from mmtkit.models.inference.translator import Model
@@ -81,8 +81,7 @@ def import_xlm(
 
 
 def _check_output(result: ResultFolder, force: bool) -> None:
-    if is_hub_folder(result.path):  # its weights have the name that ours would get
-        raise InputError(f"{result.path} holds a Hugging Face model. Write to another folder.")
+    check_not_hub_folder(result.path)
     if result.entries() and not force:
         raise already_exists(result.path)
 
