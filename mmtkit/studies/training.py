@@ -34,6 +34,8 @@ from mmtkit.studies.metrics import valid_metric
 from mmtkit.studies.runner import Study
 from mmtkit.studies.steps import Step
 
+ENDLESS = 1_000_000  # steps
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -177,12 +179,15 @@ class Workshop:
         *,
         kind: Literal["translator", "captioner", "pretraining"] = "translator",
         pairs: int | None = None,
+        passes: int | None = None,
         init: Trained | None = None,
         init_options: Mapping[str, Any] | None = None,
     ) -> Training:
         """`languages` are the source and the target, or those that a captioner writes.
 
         `pairs` is the size that the preset goes by. It is needed if a step writes the data.
+        With `passes`, it trains for so many, or for its own `max_epochs`, in place of the preset's
+        steps. A `max_steps` that the config gives still holds.
         """
         of_grids = {*system.of_translating, "outputs"}
         for key in system.model_dump(include=of_grids, exclude_none=True):
@@ -213,6 +218,9 @@ class Workshop:
         saved = _saved_settings(init, base)
         overrides = self._overrides(system, cls, saved)
         recipe = resolve_recipe(cls, pairs, system.preset, None, overrides, saved)
+        if passes and not overrides.keys() & {"max_steps", "training.max_steps"}:
+            overrides |= {"max_epochs": recipe.training.max_epochs or passes, "max_steps": ENDLESS}
+            recipe = resolve_recipe(cls, pairs, system.preset, None, overrides, saved)
         chooser = valid_metric(recipe.training.valid_metric, self.config, languages, kind)
         options = {"seed": seed, "tokenized": self.config.tokenized, **(init_options or {})}
         if system.objective:

@@ -3,12 +3,17 @@ from typing import get_args
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from mmtkit import Corpus, features, models
 from mmtkit.core import ImageBatch, InputError, Provenance, image_id
 from mmtkit.studies import Augmentation
 from mmtkit.studies.papers.nakamura.config import StrategyName
+from mmtkit.studies.training import ENDLESS
 from tests.support import ROOT, TINY, TINY_GRU, read
+
+MATCHED = [name for name in get_args(StrategyName) if "reranked" in name or "filtered" in name]
+OTHERS = [name for name in get_args(StrategyName) if name not in MATCHED]
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +38,7 @@ def config(scenes, tmp_path_factory):
         features=scenes.store.folder,
         split=40,
         curve=[20],
-        strategies=get_args(StrategyName),
+        strategies=OTHERS,
         pairs_per_image=[1, 3],
         tag="<bt>",
         resamples=100,
@@ -59,7 +64,7 @@ def synthetic(study, row):
 def test_every_strategy_has_its_row_and_the_curve_its_sizes(study):
     report = study["report"].folder
     rows = [line.split(" | ")[0][2:] for line in read(report / "scores.md")[2:-2]]
-    strategies = [f"+ {name}" for name in get_args(StrategyName)]
+    strategies = [f"+ {name}" for name in OTHERS]
     assert rows == ["real", *strategies, "+ pair-captions-3", "all real"]
     assert [line.split(" | ")[2] for line in read(report / "sizes.md")[2:]] == ["20", "40", "60"]
     assert models.read_summary(study["train/en/40/pair-captions-3/1"].folder)["pairs"] == 40 + 60
@@ -89,6 +94,52 @@ def test_the_shuffled_control_sees_wrong_images_and_keeps_the_right_ones(study):
     assert right["en"] != wrong["en"]
 
 
+class LikesBrightPictures:
+    """And with those, long texts."""
+
+    def fit(self, texts, pictures):
+        brightness = np.array([np.mean(picture) for picture in pictures])
+        lengths = np.array([len(text) for text in texts])
+        return 1000 * brightness + 100 * np.sin(brightness * lengths)
+
+
+def test_the_picture_reranks_and_filters_each_beside_its_control(config, scenes, monkeypatch):
+    monkeypatch.setattr(features, "make_matcher", lambda name, device="auto": LikesBrightPictures())
+    pictures = scenes.folder / "images"
+    changes = {"strategies": MATCHED, "generation": {}, "image_dir": pictures, "keep_fittest": 0.5}
+    study = Augmentation.parse(dict(config) | changes).plan(config.base / "matched", "cpu")
+    for name in MATCHED:
+        for need in with_needs(study[f"generate/en/40/{name}/1"]):
+            assert study.run(need.name)[need.name].error is None
+    plain, reranked, reranked_control, filtered, filtered_control = (
+        synthetic(study, name) for name in ["back-translate", *MATCHED]
+    )
+
+    backward = models.load(study["train/en/40/backward-text-translator/1"].folder, beam=1)
+    wanted = models.rerank(backward, pictures=pictures).translate(plain["ja"], plain.images)
+    assert reranked["en"] == [f"<bt> {line}" for line in wanted] != reranked_control["en"]
+    assert reranked.images == reranked_control.images == plain.images
+
+    def brightness(corpus):
+        return np.mean([np.mean(Image.open(pictures / name)) for name in corpus.images])
+
+    assert len(filtered) == len(filtered_control) == len(plain) // 2
+    assert {*filtered.rows(), *filtered_control.rows()} <= {*plain.rows()}
+    assert brightness(filtered) > brightness(filtered_control)
+    assert filtered_control.protected == plain.protected
+
+
+@pytest.mark.parametrize(
+    ("settings", "epochs", "steps"),
+    [({}, 20, ENDLESS), ({"max_epochs": 7}, 7, ENDLESS), ({"max_steps": 50}, None, 50)],
+)
+def test_rows_make_equal_passes_unless_steps_are_given(config, tmp_path, settings, epochs, steps):
+    study = Augmentation.parse(dict(config) | {"settings": settings}).plan(tmp_path)
+    for row in ("real", "back-translate"):
+        training = study[f"train/en/40/{row}/1"].settings["recipe"]["training"]
+        assert (training["max_epochs"], training["max_steps"]) == (epochs, steps)
+
+
 def test_without_a_store_rows_share_a_recipe_and_held_out_images_stay_out(tmp_path):
     for name, images in [("train", [f"pictures/{n}.jpg" for n in range(20_000)]), ("val", ["7"])]:
         Corpus.from_columns({"de": images, "en": images}, images).write(tmp_path / name)
@@ -109,6 +160,8 @@ def test_dropping_a_strategy_redoes_only_the_report(study, config):
     ("changes", "message"),
     [
         ({"split": 60}, "below the 60 training images"),
+        ({"strategies": "filtered-back-translate"}, "Set image_dir"),
+        ({"strategies": "reranked-back-translate"}, "cannot sample"),
         ({"captions": {}}, "pair-captions needs captions"),
         ({"translator": {"arch": "gru"}}, "translator must read images"),
         ({"captioner": {"arch": "gated"}}, "not a captioner"),

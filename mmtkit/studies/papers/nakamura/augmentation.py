@@ -1,28 +1,30 @@
 """Nakamura & Yoshinaga's study: which synthetic pairs help a multimodal translator?"""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from mmtkit import analysis, augment, models
-from mmtkit.core import Corpus, InputError, Translator
+from mmtkit import analysis, augment, features, models
+from mmtkit.core import Corpus, InputError
 from mmtkit.core.errors import blamed_on
 from mmtkit.core.languages import find_language
 from mmtkit.core.outputs import StrPath
 from mmtkit.core.text import check_token
 from mmtkit.studies.config import System
 from mmtkit.studies.evaluation import Evaluation
+from mmtkit.studies.papers.nakamura import controls
 from mmtkit.studies.papers.nakamura.config import AugmentationConfig
 from mmtkit.studies.papers.nakamura.splits import ImageSplit
 from mmtkit.studies.results import Panel, add_report
 from mmtkit.studies.runner import Study
 from mmtkit.studies.runs import Run
 from mmtkit.studies.training import Trained, Workshop
+from mmtkit.studies.translators import Judged, judged
 
 BASELINE, ALL_REAL = "real", "all real"
+PASSES = 20  # of a translator over its data, where its settings do not say how long it trains
 
 
 class Augmentation(AugmentationConfig):
@@ -34,27 +36,6 @@ class Augmentation(AugmentationConfig):
         workshops = (Workshop(study, config, device) for config in self.by_source())
         add_report([panel for workshop in workshops for panel in _Planner(workshop).panels()])
         return study
-
-
-class ShuffledBackTranslation(augment.MultimodalBackTranslation):
-    """The control: the translator sees a wrong image, and the pair keeps its right one."""
-
-    def __init__(self, translator: Translator, *, src: str, tgt: str, seed: int) -> None:
-        super().__init__(translator, src=src, tgt=tgt)
-        self.seed = seed
-        self._wrong: dict[str, str] = {}
-
-    def settings(self) -> dict[str, int]:
-        return {"seed": self.seed}
-
-    def check(self, corpus: Corpus) -> None:
-        super().check(corpus)
-        names, rng = corpus.images or [], np.random.default_rng(self.seed)
-        self._wrong = dict(zip(names, analysis.wrong_images(names, rng), strict=True))
-
-    def complete(self, rows: Sequence[augment.Row]) -> Sequence[augment.Row]:
-        done = super().complete([row._replace(image=self._wrong[row.image]) for row in rows])
-        return [new._replace(image=row.image) for new, row in zip(done, rows, strict=True)]
 
 
 class _Planner:
@@ -121,7 +102,44 @@ class _Planner:
         return [self._runs[name] for name in names.values()]
 
     def _synthetic(self, size: int, row: str, strategy: str, pairs: int, seed: int) -> Path:
-        make, generators, languages = self._strategy(size, strategy, pairs, seed)
+        name, study = f"generate/{self.src}/{size}/{row}/{seed}", self.workshop.study
+        if name not in study.steps:
+            if "filtered" in strategy:
+                self._add_filtering(name, size, strategy, seed)
+            else:
+                self._add_generation(name, size, strategy, pairs, seed)
+        return study[name].folder / "corpus"
+
+    def _add_filtering(self, name: str, size: int, strategy: str, seed: int) -> None:
+        config, shuffled = self.config, strategy.startswith("shuffled")
+        pictures = self._pictures(strategy)
+        data = self._synthetic(size, "back-translate", "back-translate", 1, seed)
+
+        def keep(corpus: Corpus) -> Corpus:
+            return augment.filter_pairs(
+                corpus,
+                src=self.src,
+                tgt=self.tgt,
+                matcher=features.make_matcher(config.matcher, self.workshop.device),
+                pictures=pictures,
+                keep_fittest=config.keep_fittest,
+            )
+
+        def run(folder: Path) -> None:
+            corpus = Corpus.read(data, [self.src, self.tgt])
+            kept = controls.shuffled_filtering(corpus, keep, seed) if shuffled else keep(corpus)
+            kept.write(folder / "corpus")
+
+        self.workshop.study.add(
+            name,
+            run,
+            inputs=[data, pictures],
+            settings=[config.matcher, config.keep_fittest],
+            code=[augment, features, *[controls, analysis.wrong_images] * shuffled],
+        )
+
+    def _add_generation(self, name: str, size: int, strategy: str, pairs: int, seed: int) -> None:
+        make, trained, languages = self._strategy(size, strategy, pairs, seed)
         spare = slice(self.config.split, None)
         if strategy == "pair-captions":
             data = self.split.add(
@@ -130,24 +148,44 @@ class _Planner:
         else:  # without the real sources, which no strategy may see
             data = self.split.add(f"data/{self.src}/spare", self.train, [self.tgt], spare)
         search = {"seed": seed} | self.config.generation
+        generators = [Judged(model, search) for model in trained]
+        if "reranked" in strategy:
+            generators = [self._reranked(model, strategy, search) for model in trained]
         code = [augment, *(item for model in generators for item in model.code)]
-        if strategy == "shuffled-back-translate":
-            code.append(analysis.wrong_images)
+        if strategy.startswith("shuffled"):
+            code += [controls, analysis.wrong_images]
 
         def run(folder: Path) -> None:
-            loaded = (model.load(**search) for model in generators)
-            made = make(*loaded, src=self.src, tgt=self.tgt)
+            made = make(*(model.load() for model in generators), src=self.src, tgt=self.tgt)
             made(Corpus.read(data, languages), folder / "corpus", tag=self.config.tag)
 
-        step = self.workshop.study.add(
-            f"generate/{self.src}/{size}/{row}/{seed}",
+        self.workshop.study.add(
+            name,
             run,
             inputs=[data, *(item for model in generators for item in model.inputs)],
-            settings=[self.config.tag, [model.search | search for model in generators]],
+            settings=[self.config.tag, [model.settings for model in generators]],
             code=code,
             resumes=True,
         )
-        return step.folder / "corpus"
+
+    def _reranked(self, model: Trained, strategy: str, search: dict[str, Any]) -> Judged:
+        if search.get("sample"):
+            raise InputError(
+                f"{strategy} chooses among a beam's translations, so it cannot sample."
+            )
+        self._pictures(strategy)
+        system = System(rerank=self.config.matcher)
+        return replace(judged(self.config, system, model), options=search)
+
+    def _pictures(self, strategy: str) -> Path:
+        """Their folder, which must have those of the training data."""
+        if self.config.image_dir is None:
+            raise InputError(f"{strategy} looks at the pictures themselves. Set image_dir.")
+        features.make_matcher(self.config.matcher)  # checks the name, and loads nothing
+        folder = self.config.locate(self.config.image_dir)
+        for prefix in self.train:
+            self.workshop.materials.corpus_inputs(prefix, [self.tgt], folder)
+        return folder
 
     def _strategy(
         self, size: int, name: str, pairs: int, seed: int
@@ -163,21 +201,20 @@ class _Planner:
             label = f"{src}/{size}/joint-captioner/{seed}"
             joint = self._model(label, "captioner", seed, [tgt, src], real, self.valid)
             return augment.JointCaptioning, [joint], []
-        role = "text_translator" if name == "back-translate" else "translator"
+        role = "text_translator" if name == "back-translate" or "reranked" in name else "translator"
         label = f"{src}/{size}/backward-{role.replace('_', '-')}/{seed}"
         backward = self._model(label, role, seed, [tgt, src], real, self.valid)
         if name == "caption-back-translate":
             return augment.CaptionBackTranslation, [self._captioner(tgt, seed), backward], []
-        if (backward.store is None) != (name == "back-translate"):
+        if (backward.store is None) != (role == "text_translator"):
             raise InputError(
                 f"For {name}, {role} must read {'no ' * (role != 'translator')}images."
             )
-        classes: dict[str, Any] = {
-            "back-translate": augment.BackTranslation,
-            "multimodal-back-translate": augment.MultimodalBackTranslation,
-            "shuffled-back-translate": partial(ShuffledBackTranslation, seed=seed),
-        }
-        return classes[name], [backward], [tgt]
+        if name.startswith("shuffled"):
+            return partial(controls.ShuffledBackTranslation, seed=seed), [backward], [tgt]
+        if name == "back-translate":
+            return augment.BackTranslation, [backward], [tgt]
+        return augment.MultimodalBackTranslation, [backward], [tgt]
 
     def _real(self, size: int) -> Path:
         name = f"data/{self.src}/real-{size}"
@@ -228,5 +265,6 @@ class _Planner:
                     valid,
                     kind="captioner" if role == "captioner" else "translator",
                     pairs=pairs,
+                    passes=None if role == "captioner" else PASSES,
                 )
         return self._models[name]

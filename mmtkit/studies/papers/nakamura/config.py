@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
 from mmtkit.core.errors import InputError, blamed_on
 from mmtkit.studies.config import Name, OneOrMore, StudyConfig, System, table, under_own_codes
@@ -12,6 +12,10 @@ StrategyName = Literal[
     "back-translate",
     "multimodal-back-translate",
     "shuffled-back-translate",
+    "reranked-back-translate",
+    "shuffled-reranked-back-translate",
+    "filtered-back-translate",
+    "shuffled-filtered-back-translate",
     "caption-back-translate",
     "dual-caption",
     "joint-caption",
@@ -38,6 +42,8 @@ class AugmentationConfig(StudyConfig):
     pairs_per_image: Sizes = [1]  # a pair-captions row for each
     captions: ByLanguage = {}  # all of an image's captions; else `train`
     caption_valid: ByLanguage = {}  # likewise; else `valid`
+    matcher: str = "siglip2"  # it reranks and filters
+    keep_fittest: float = Field(0.75, gt=0, le=1)  # the share of the pairs that filtering keeps
     tag: str | None = None
     generation: dict[str, Any] = {}  # search settings of the generators, such as sample = true
     translator: Annotated[System, table(System, "translator")] = System(arch="doubly-attentive")
