@@ -15,7 +15,7 @@ from mmtkit import Corpus, analysis, datasets, features, models, tokenize
 from mmtkit.core import ImageBatch, Provenance, image_id, read_lines, write_lines
 from mmtkit.core.sequences import chunks
 
-MANY, FEW, SOME, PICTURES = 1_000, 100, 30, 10  # lines or pictures, for each unit of the scale
+MANY, FEW, SOME, PICTURES = 1_000, 100, 200, 10  # lines or pictures, for each unit of the scale
 REGIONS, DIM = 4, 32
 TINY = {
     "model.dim": 32,

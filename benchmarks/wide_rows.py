@@ -1,8 +1,8 @@
 """The rows of `wide.py`: each command, the same work from Python, and any peer.
 
 `wide_inputs.py` makes the files that a row names. At the default scale, the small `many` has 10,000
-lines, `few` 1,000 and `some` 300. The models are tiny, so that their rows show the cost of
-everything around the network.
+lines and `few` 1,000. `some` has 2,000, since a command that streams through a model holds a block
+of 1,000. The models are tiny, so that their rows show the cost of everything around the network.
 """
 
 from collections.abc import Callable, Sequence

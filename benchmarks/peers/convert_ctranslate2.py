@@ -23,7 +23,12 @@ def set_block(
 
 
 *layers, heads = map(int, sys.argv[1:])
-spec = ctranslate2.specs.TransformerSpec.from_config(tuple(layers), heads, pre_norm=True)
+inner = weights["encoder.0.feed_forward.2.weight"].shape[1]
+gated = len(weights["encoder.0.feed_forward.0.weight"]) > inner
+activation = ctranslate2.specs.Activation.SWISH if gated else ctranslate2.specs.Activation.RELU
+spec = ctranslate2.specs.TransformerSpec.from_config(
+    tuple(layers), heads, pre_norm=True, activation=activation, ffn_glu=gated
+)
 table = spec.decoder.projection.weight = weights["target_tokens.weight"]
 spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = table
 for side, stack in [("encoder", spec.encoder), ("decoder", spec.decoder)]:
@@ -35,6 +40,8 @@ for side, stack in [("encoder", spec.encoder), ("decoder", spec.decoder)]:
         set_block(own, own.linear, joined, name, "self")
         halves = [["feed_forward.0"], ["feed_forward.2"]]
         set_block(ffn, [ffn.linear_0, ffn.linear_1], halves, name, "feed_forward")
+        if gated:
+            ffn.linear_0.weight, ffn.linear_0_noact.weight = np.split(ffn.linear_0.weight, 2)
         if side == "decoder":
             apart = [[f"cross_attention.{part}"] for part in ("query", "key_value", "output")]
             set_block(layer.attention, layer.attention.linear, apart, name, "cross")

@@ -106,6 +106,7 @@ def _copy_for_eole(bench: Bench, model: models.Model) -> Path:
             "hidden_size": sizes.dim,
             "heads": sizes.heads,
             "transformer_ff": sizes.feed_forward_dim,
+            "mlp_activation_fn": "gated-silu" if sizes.activation == "swiglu" else sizes.activation,
         },
         **{
             "encoder": {"layers": sizes.encoder_layers},
@@ -135,7 +136,7 @@ _EOLE_NAMES = {
     r"input_layernorm": "self_residual.norm",
     r"precontext_layernorm": "cross_residual.norm",
     r"post_attention_layernorm": "feed_forward_residual.norm",
-    r"mlp\.gate_up_proj": "feed_forward.0",
+    r"mlp\.(gate_)?up_proj": "feed_forward.0",
     r"mlp\.down_proj": "feed_forward.2",
     r"linear_query": "query",
     r"final_linear": "output",
@@ -151,4 +152,7 @@ def _for_eole(name: str, weights: dict[str, torch.Tensor], table: torch.Tensor) 
     ours = name
     for pattern, replacement in _EOLE_NAMES.items():
         ours = re.sub(pattern, replacement, ours)
+    if "feed_forward.0" in ours:  # with a gate, its first half
+        inner = weights[ours.replace("feed_forward.0", "feed_forward.2")].size(1)
+        return weights[ours].split(inner)["gate" not in name]
     return weights[ours].chunk(2)["values" in name] if "key_value" in ours else weights[ours]

@@ -54,6 +54,9 @@ class TrainingSettings(Settings):
     """It ends sooner after so much time."""
     label_smoothing: Rate = 0.0
     """The share of each target's probability that is spread over all tokens."""
+    both_directions: Share = 0.0
+    """Over this first share of the training, every other batch is translated from the target to the
+    source. Only a translator with a joint vocabulary does so."""
 
     optimizer: Literal["muon", "adam"]
     """`adam` is AdamW. `muon` trains the weight matrices with Muon, and the rest with AdamW."""

@@ -127,6 +127,20 @@ def test_imaginations_loss_and_gradients_do_not_depend_on_the_pieces(pieces, tra
     torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["transformer", "imagination"])
+def test_a_reversed_step_in_pieces_is_a_step_on_the_swapped_corpus(name):
+    data, found = examples([3, 9, 20, 20, 1, 6, 2, 2], name), []
+    swapped = replace(data, sources=data.targets, targets=data.sources)
+    for pairs, pieces, reverse in [(swapped, 1, False), (data, 3, True)]:
+        network, objective = build(name)
+        overrides = {"micro_batches": pieces, "precision": "float32"}
+        settings = resolve_recipe(type(network), 1, overrides=overrides).training
+        step = Gradients(network, objective(0.1), ParallelData(pairs, 400, None), settings, ALONE)
+        loss = step(np.arange(8), None, 1, 1, reverse=reverse)
+        found.append([loss, *(p.grad for p in network.parameters())])
+    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)
+
+
 def test_the_geometric_bias_is_laid_out_for_fused_attention():
     (network, _), data = build("object-relation"), examples([3] * 4, "object-relation")
     strides = []

@@ -1,6 +1,7 @@
 import json
 import operator
 import os
+import re
 import signal
 
 import numpy as np
@@ -17,8 +18,11 @@ from mmtkit.models.folder.weights import read_tensors
 from mmtkit.models.networks import Sizes, Transformer, TransformerSettings
 from mmtkit.models.recipe import resolve_recipe
 from mmtkit.models.training.averaging import WeightAverage
+from mmtkit.models.training.objectives import TranslationObjective
 from mmtkit.models.training.trainer import Trainer
 from tests.support import TINY, read
+
+JAPANESE = re.compile("[ぁ-ん]")
 
 
 @pytest.fixture
@@ -72,6 +76,7 @@ def test_the_seed_alone_decides_the_weights(train, tmp_path):
         (signal.SIGINT, 5, {"settings": {"precision": "auto"}}),
         (signal.SIGTERM, 9, {"preset": "wu2021", "settings": {"valid_every": "epoch"}}),
         (signal.SIGTERM, 12, {}),
+        (signal.SIGTERM, 3, {"settings": {"both_directions": 0.7}}),
     ],
 )
 def test_a_signal_saves_a_checkpoint_that_resumes_exactly(train, tmp_path, number, step, options):
@@ -82,6 +87,32 @@ def test_a_signal_saves_a_checkpoint_that_resumes_exactly(train, tmp_path, numbe
     train(resume=True, **options)
     assert weights(tmp_path / "model") == weights(tmp_path / "unbroken")
     assert log(tmp_path / "model") == log(tmp_path / "unbroken")
+
+
+def test_a_training_with_compiled_kernels_resumes_exactly(train, tmp_path, monkeypatch):
+    monkeypatch.setattr("mmtkit.models.kernels.training.LARGE_WORK", 0)
+    model, kinds = train("unbroken"), set()
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted):
+        after_step(patch, 5, lambda _: os.kill(os.getpid(), signal.SIGTERM))
+        after_step(patch, 4, lambda t: kinds.update(type(m).__name__ for m in t.network.modules()))
+        train()
+    train(resume=True)
+    assert weights(tmp_path / "model") == weights(tmp_path / "unbroken")
+    assert "TrainingResidual" in kinds - {type(m).__name__ for m in model.network.modules()}
+
+
+@pytest.mark.parametrize(("joint", "reversed_steps"), [(True, [2, 4, 6]), (False, [])])
+def test_both_directions_reverse_every_other_early_batch(train, monkeypatch, joint, reversed_steps):
+    targets, call = [], TranslationObjective.__call__
+
+    def watched(self, network, batch):
+        targets.append(batch.target[0].tolist())
+        return call(self, network, batch)
+
+    monkeypatch.setattr(TranslationObjective, "__call__", watched)
+    model = train(settings={"both_directions": 0.5, "joint_vocabulary": joint})
+    texts = ["".join(model.target.vocabulary.decode(ids)) for ids in targets]
+    assert [step for step, text in enumerate(texts, 1) if JAPANESE.search(text)] == reversed_steps
 
 
 def test_a_signal_during_the_last_validation_is_not_lost(train, monkeypatch):

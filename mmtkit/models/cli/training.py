@@ -83,9 +83,11 @@ def _as_arguments(
     assignments: Sequence[str], stores: Sequence[str], image_dir: str | None, **options: Any
 ) -> dict[str, Any]:
     """`run_options` as the Python functions take them."""
+    from mmtkit.models.kernels.allocator import keep_few_kernels
     from mmtkit.models.recipe import parse_assignment
 
     models.keep_freed_memory()
+    keep_few_kernels()
     flags = {key: options.pop(flag) for flag, key in _SETTING_FLAGS.items()}
     settings = dict(map(parse_assignment, assignments))
     settings |= {key: value for key, value in flags.items() if value is not None}

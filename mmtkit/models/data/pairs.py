@@ -82,9 +82,12 @@ class ParallelData:
         """Rows of rising length, as batches."""
         return cut_batches(order, self.longest, self.max_tokens, self.max_sentences)
 
-    def weight(self, rows: NDArray[np.integer]) -> int:
-        """Their target tokens, each with its end."""
-        return int(self.targets.lengths[rows].sum()) + len(rows)
+    def weight(self, rows: NDArray[np.integer], *, reverse: bool = False) -> int:
+        """Their target tokens or, in `reverse`, their source tokens, each with its end."""
+        return int((self.sources if reverse else self.targets).lengths[rows].sum()) + len(rows)
+
+    def are_pairs(self, rows: NDArray[np.integer]) -> bool:
+        return bool(self.sources.lengths[rows].all() and self._has_target[rows].all())
 
     def expect(self, pieces: Sequence[NDArray[np.integer]]) -> None:
         """Only `FixedShapes` reads ahead."""

@@ -1,9 +1,11 @@
-"""Keeping freed memory for the next step."""
+"""What the process keeps in memory from one step to the next."""
 
 import ctypes
+import os
 import platform
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of mallopt(3)
+KEPT_KERNELS = 192  # more than one step of any of our networks takes
 
 
 def keep_freed_memory() -> None:
@@ -16,6 +18,18 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 2**25)
         libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+
+
+def keep_few_kernels() -> None:
+    """oneDNN makes a kernel for each shape, and would keep a thousand, in up to a gigabyte.
+
+    It has an effect only before the process's first matrix product.
+    """
+    for variable in (
+        "ONEDNN_PRIMITIVE_CACHE_CAPACITY",
+        "LRU_CACHE_CAPACITY",
+    ):  # the second: torch's
+        os.environ.setdefault(variable, str(KEPT_KERNELS))
 
 
 def release_freed_memory() -> None:

@@ -14,8 +14,12 @@ class FastAttention(Attention):
     """On a CPU its products stay in float32: they are small, and come in too many shapes."""
 
     def project(self, memory: Tensor) -> KeyValues:
-        both = self.key_value(memory).unflatten(-1, (2, self.heads, -1))
-        return KeyValues(*_laid_out(both.permute(2, 0, 3, 1, 4)))
+        return self.split(self.key_value(memory))
+
+    def split(self, both: Tensor) -> KeyValues:
+        """From (batch, length, 2 * dim)."""
+        heads = both.unflatten(-1, (2, self.heads, -1))
+        return KeyValues(*_laid_out(heads.permute(2, 0, 3, 1, 4)))
 
     def step(
         self, x: Tensor, past: KeyValues | None, position: int, bias: Tensor | None = None

@@ -17,26 +17,13 @@ from torch import Tensor, nn
 
 from mmtkit.models.kernels import compiled
 from mmtkit.models.kernels.attention import FastAttention
+from mmtkit.models.kernels.loops import array, array_or_bits
 from mmtkit.models.networks.attention import KeyValues
 from mmtkit.models.networks.recurrent import AdditiveAttention, Attended
 
 MOST_SCORES = 48 * 48  # of a head, with several queries; beyond that, matrix products are quicker
 FIRST_STEPS = 64  # a cache has room for so many times its first rows, and then doubles
 LARGEST_EXPONENT = 80.0  # of which float32 holds the exponential
-
-
-def _array(tensor: Tensor) -> NDArray[np.float32]:
-    """Each call of torch lets another worker in, so it makes none that it need not."""
-    return np.ascontiguousarray(
-        (tensor if tensor.dtype == torch.float32 else tensor.float()).numpy()
-    )
-
-
-def _array_or_bits(tensor: Tensor) -> NDArray[Any]:
-    """For the arrays that a loop can also read in bfloat16."""
-    if tensor.dtype == torch.bfloat16:
-        return tensor.contiguous().view(torch.uint16).numpy()
-    return _array(tensor)
 
 
 class CompiledNorm(nn.Module):
@@ -47,7 +34,7 @@ class CompiledNorm(nn.Module):
     normalized_shape: tuple[int, ...]
 
     def forward(self, x: Tensor) -> Tensor:
-        rows = _array(x).reshape(-1, len(self._arguments[0]))
+        rows = array(x).reshape(-1, len(self._arguments[0]))
         compiled.normalize(rows, *self._arguments, out := np.empty_like(rows))
         return torch.from_numpy(out.reshape(x.shape))
 
@@ -58,7 +45,7 @@ class CompiledNorm(nn.Module):
         parts = weight, torch.zeros_like(weight) if bias is None else bias
         epsilon = np.float32(np.finfo(np.float32).eps if self.eps is None else self.eps)
         centre = isinstance(self, nn.LayerNorm)
-        return *(_array(part.detach()).ravel() for part in parts), epsilon, centre
+        return *(array(part.detach()).ravel() for part in parts), epsilon, centre
 
 
 class CompiledLayerNorm(CompiledNorm, nn.LayerNorm):  # type: ignore[misc]
@@ -127,9 +114,9 @@ class CompiledAttention(FastAttention):
             return super().forward(x, KeyValues(*memory), bias)
         if len(memory.places) != batch:  # the loop would read past its arrays
             raise ValueError(f"{batch} rows of queries, and {len(memory.places)} of keys.")
-        queries = _array_or_bits(self.query(x)).reshape(batch, count, self.heads, -1)
+        queries = array_or_bits(self.query(x)).reshape(batch, count, self.heads, -1)
         biases = np.empty((batch, self.heads, count, memory.places.shape[1]), np.float32)
-        biases[:] = 0 if bias is None else _array(bias)
+        biases[:] = 0 if bias is None else array(bias)
         context = np.zeros(queries.shape, np.float32)
         compiled.attend(queries, memory.table.entries, memory.places, biases, context)
         return self.output(torch.from_numpy(context.reshape(batch, count, -1)))
@@ -143,7 +130,7 @@ class CompiledAttention(FastAttention):
         return self(x, seen, bias), seen
 
     def _entries(self, memory: Tensor) -> NDArray[Any]:
-        both = _array_or_bits(self.key_value(memory))
+        both = array_or_bits(self.key_value(memory))
         return both.reshape(-1, 2, self.heads, both.shape[-1] // (2 * self.heads))
 
 
@@ -166,9 +153,9 @@ class PlacedAttended:
 class CompiledAdditiveAttention(AdditiveAttention):
     def project(self, values: Tensor, padding: Tensor) -> Any:
         plain = super().project(values, padding)
-        keys, bias = _array(_exponentials(plain.keys[:, 0])), _array(plain.bias[:, 0])
+        keys, bias = array(_exponentials(plain.keys[:, 0])), array(plain.bias[:, 0])
         return PlacedAttended(
-            plain, (keys, _array_or_bits(plain.values), bias), np.arange(len(values))
+            plain, (keys, array_or_bits(plain.values), bias), np.arange(len(values))
         )
 
     def forward(self, state: Tensor, attended: Attended | PlacedAttended) -> tuple[Tensor, Tensor]:
@@ -176,10 +163,10 @@ class CompiledAdditiveAttention(AdditiveAttention):
             return super().forward(state, attended)
         count, beams = len(attended.sentences), state.size(1)
         owners, (_, length, width) = attended.sentences.repeat(beams), attended.arrays[1].shape
-        queries = _array(_exponentials(self.query(state)).view(len(owners), state.size(2)))
+        queries = array(_exponentials(self.query(state)).view(len(owners), state.size(2)))
         weights = np.empty((len(owners), length), np.float32)
         context = np.zeros((len(owners), width), np.float32)
-        score = _array(self.score.weight.detach())[0]
+        score = array(self.score.weight.detach())[0]
         compiled.attend_additively(queries, owners, *attended.arrays, score, weights, context)
         context_of, weights_of = (torch.from_numpy(part) for part in (context, weights))
         return context_of.view(count, beams, -1), weights_of.view(count, beams, -1)
@@ -200,7 +187,7 @@ STAND_INS: dict[type, type] = {
 
 def compiled_normalization(logits: Tensor) -> tuple[Tensor, Tensor]:
     """Stands for `normalization`. It only reads the logits."""
-    compiled.log_sum_exp(_array_or_bits(logits), totals := np.empty(len(logits), np.float32))
+    compiled.log_sum_exp(array_or_bits(logits), totals := np.empty(len(logits), np.float32))
     return logits, torch.from_numpy(totals)
 
 
@@ -211,5 +198,5 @@ def compiled_continuations(
     totals = np.full((len(scores), count), -np.inf, np.float32)
     beams, tokens = np.zeros((2, *totals.shape), np.int64)
     places = np.ascontiguousarray(rows.numpy())
-    compiled.select(_array(scores), _array_or_bits(logits), places, totals, beams, tokens)
+    compiled.select(array(scores), array_or_bits(logits), places, totals, beams, tokens)
     return torch.from_numpy(totals), torch.from_numpy(beams), torch.from_numpy(tokens)

@@ -17,7 +17,7 @@ def _mask_table(rate: float, dtype: torch.dtype) -> Tensor:
         return ((draws >= rate) / (1 - rate)).to(dtype)
 
 
-def _cpu_mask(x: Tensor, rate: float) -> Tensor:
+def cpu_mask(x: Tensor, rate: float) -> Tensor:
     """Slices of one long mask, at random offsets: drawing a number for each element is slow."""
     table, longest = _mask_table(rate, x.dtype), TABLE // 2
     sizes = [min(longest, x.numel() - start) for start in range(0, x.numel(), longest)]
@@ -30,4 +30,4 @@ class FastDropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or self.p == 0 or not x.numel():
             return x
-        return x * _cpu_mask(x, self.p) if x.is_cpu and self.p < 1 else F.dropout(x, self.p)
+        return x * cpu_mask(x, self.p) if x.is_cpu and self.p < 1 else F.dropout(x, self.p)

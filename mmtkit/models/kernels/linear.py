@@ -4,6 +4,8 @@ On a CPU, torch compiles a bfloat16 kernel for each shape that it meets, and kee
 thousand. Batches of text have more shapes than that, which costs time and a gigabyte of memory.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -13,7 +15,9 @@ from mmtkit.models.networks.base import TiedLinear
 
 ROW_STEP = 64
 LARGE_PRODUCT = 2**21  # multiplications; for fewer, calling oneDNN costs more than it saves
+MANY_ROWS = 256  # from here on, copying them all costs more than a second product
 HAS_ONEDNN = torch.backends.mkldnn.is_available()
+_FAST_TYPES = torch.float32, torch.bfloat16
 
 
 def compute_dtype(device: torch.device, otherwise: torch.dtype) -> torch.dtype:
@@ -39,7 +43,12 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return F.linear(x, weight, bias)
     count, dtype = x.numel() // x.size(-1), compute_dtype(x.device, x.dtype)
     large = count * weight.numel() >= LARGE_PRODUCT
-    if dtype == torch.bfloat16:
+    trains = torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad)
+    if trains and large and HAS_ONEDNN and count >= MANY_ROWS and dtype in _FAST_TYPES:
+        rows = x.reshape(count, -1).to(dtype)
+        outputs = _Product.apply(rows, in_precision(weight, dtype).to(dtype))
+        outputs = outputs if bias is None else outputs + bias.to(dtype)
+    elif dtype == torch.bfloat16:
         rows = padded_rows(x.reshape(count, x.size(-1)).to(dtype))
         outputs = F.linear(rows, in_precision(weight, dtype), bias)
     elif dtype == torch.float32 and large and HAS_ONEDNN and not torch.is_grad_enabled():
@@ -52,6 +61,48 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 def by_onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Torch gives float32 products to MKL, which on AMD is half as fast. It has no gradient."""
     return torch.ops.mkldnn._linear_pointwise.default(rows, weight, bias, "none", [], "")
+
+
+def product(rows: Tensor, matrix: Tensor) -> Tensor:
+    """`rows @ matrix`, without a gradient. Only the last few rows are copied to be padded."""
+    if rows.is_cpu and rows.dtype == torch.float32 and HAS_ONEDNN:
+        return by_onednn(rows, matrix.T, None)
+    whole, out = _whole_steps(rows), rows.new_empty(len(rows), matrix.size(1))
+    torch.mm(rows[:whole], matrix, out=out[:whole])
+    if rest := len(rows) - whole:
+        out[whole:] = (padded_rows(rows[whole:]) @ matrix)[:rest]
+    return out
+
+
+def weight_gradient(grad: Tensor, rows: Tensor) -> Tensor:
+    """`grad.T @ rows`, likewise."""
+    if rows.is_cpu and rows.dtype == torch.float32 and HAS_ONEDNN:
+        return by_onednn(rows.T, grad.T, None).T  # this way round, it is `rows` that is copied
+    whole = _whole_steps(rows)
+    total = grad[:whole].T @ rows[:whole]
+    if whole < len(rows):
+        total.addmm_(padded_rows(grad[whole:]).T, padded_rows(rows[whole:]))
+    return total
+
+
+def _whole_steps(rows: Tensor) -> int:
+    """How many of the rows need no padding."""
+    return len(rows) - (len(rows) % ROW_STEP if rows.is_cpu else 0)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(rows if ctx.needs_input_grad[1] else None, weight)
+        return product(rows, weight.T)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        rows, weight = ctx.saved_tensors
+        return (
+            product(grad, weight) if ctx.needs_input_grad[0] else None,
+            weight_gradient(grad, rows) if ctx.needs_input_grad[1] else None,
+        )
 
 
 _cast_weights = WeakIdKeyDictionary()

@@ -1,15 +1,38 @@
 """The output layer and its cross-entropy, without ever holding all the logits."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmtkit.models.kernels.linear import compute_dtype, in_precision, padded_rows
+from mmtkit.models.kernels.linear import compute_dtype, in_precision, product, weight_gradient
 
 CPU_CHUNK = 256  # tokens: their logits stay in the processor's cache
 GPU_CHUNK = 8192
+
+
+class Misses(NamedTuple):
+    """A summed cross-entropy. Its gradient for the logits is `direction * scale`."""
+
+    loss: Tensor
+    direction: Tensor  # (tokens, vocabulary)
+    scale: Tensor  # (tokens, 1)
+
+
+def misses(logits: Tensor, targets: Tensor) -> Misses:
+    """It overwrites the logits."""
+    exact = torch.promote_types(logits.dtype, torch.float32)
+    # The target stays out of the softmax: its probability would round to 1, or to 0.
+    chosen = logits.gather(1, targets[:, None]).to(exact)
+    # By index, since scatter_ would copy all the bfloat16 logits to float32 and back.
+    places = torch.arange(len(targets), device=logits.device), targets
+    others = logits.index_put_(places, logits.new_full((), -torch.inf)).softmax(-1)
+    highest, its_share = (x.amax(-1, True).to(exact) for x in (logits, others))
+    odds_against = highest - its_share.log() - chosen  # (tokens, 1), as logarithms
+    direction = others.index_put_(places, others.new_full((), -1))
+    return Misses(-F.logsigmoid(-odds_against).sum(), direction, odds_against.sigmoid())
 
 
 def output_loss(
@@ -18,11 +41,12 @@ def output_loss(
     bias: Tensor | None,
     targets: Tensor,  # (tokens,)
     smoothing: float = 0.0,
+    misses: Callable[[Tensor, Tensor], Misses] = misses,
 ) -> Tensor:
     """The summed cross-entropy of `F.linear(hidden, weight, bias)`, with label smoothing."""
     dtype = compute_dtype(hidden.device, hidden.dtype)
     with torch.autocast(hidden.device.type, enabled=False):
-        loss = _ChunkedCrossEntropy.apply(hidden, weight, bias, targets, dtype)
+        loss = _ChunkedCrossEntropy.apply(hidden, weight, bias, targets, dtype, misses)
         if not smoothing:
             return loss
         # Smoothing adds the target's logit less the mean logit. Both are linear in the output
@@ -45,6 +69,7 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
         bias: Tensor | None,
         targets: Tensor,
         dtype: torch.dtype,
+        misses: Callable[[Tensor, Tensor], Misses],
     ) -> Tensor:
         loss = weight.new_zeros(())
         hidden_grad = torch.empty_like(hidden)
@@ -54,28 +79,18 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
         bias = None if bias is None else bias.to(dtype)
         size = CPU_CHUNK if hidden.is_cpu else GPU_CHUNK
         for start in range(0, len(hidden), size):
-            states = padded_rows(hidden[start : start + size])  # zeros add nothing to weight_grad
-            wanted = targets[start : start + size, None]
-            count, logits = len(wanted), F.linear(states, weight, bias)  # (chunk, vocabulary)
-            # The target stays out of the softmax: its probability would round to 1, or to 0.
-            chosen = logits.gather(1, wanted).to(loss.dtype)
-            # By index, since scatter_ would copy all the bfloat16 logits to float32 and back.
-            places = torch.arange(count, device=hidden.device), wanted[:, 0]
-            others = logits.index_put_(places, logits.new_full((), -torch.inf)).softmax(-1)
-            highest, its_share = (x[:count].amax(-1, True).to(loss.dtype) for x in (logits, others))
-            odds_against = highest - its_share.log() - chosen  # (count, 1), as logarithms
-            loss -= F.logsigmoid(-odds_against).sum()
-            # A row's gradient is `direction` times the probability of missing its target.
-            miss = F.pad(odds_against.sigmoid(), (0, 0, 0, len(states) - count)).to(dtype)
-            direction = others.index_put_(places, others.new_full((), -1))
-            hidden_grad[start : start + size] = (direction @ weight * miss)[:count]
+            chunk = slice(start, start + size)
+            states, logits = hidden[chunk], product(hidden[chunk], weight.T)  # (chunk, vocabulary)
+            missed = misses(logits if bias is None else logits.add_(bias), targets[chunk])
+            loss += missed.loss
+            hidden_grad[chunk] = product(missed.direction, weight) * missed.scale
             if weight_grad is not None:
-                weight_grad += direction.T @ (states * miss)
+                weight_grad += weight_gradient(missed.direction, (states * missed.scale).to(dtype))
             if bias_grad is not None:
-                bias_grad += (miss.T @ direction)[0]
+                bias_grad += weight_gradient(missed.direction, missed.scale.to(dtype))[:, 0]
         ctx.grads = hidden_grad, weight_grad, bias_grad
         return loss
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
-        return *(None if grad is None else grad * scale for grad in ctx.grads), None, None
+        return *(None if grad is None else grad * scale for grad in ctx.grads), None, None, None

@@ -8,6 +8,7 @@ from typing import Literal, Self
 import torch
 from pydantic import PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from mmtkit.models.networks.attention import Attention, KeyValues
 from mmtkit.models.networks.base import NetworkSettings, Rate
@@ -28,8 +29,9 @@ class EncoderSettings(NetworkSettings):
     """Whether layer normalisation comes before each block (`pre`) or after it (`post`)."""
     norm_epsilon: PositiveFloat = 1e-5
     """What layer normalisation adds to the variance."""
-    activation: Literal["relu", "gelu"] = "relu"
-    """The function inside the feed-forward blocks: `relu` or `gelu`."""
+    activation: Literal["relu", "gelu", "swiglu"] = "relu"
+    """The function inside the feed-forward blocks: `relu`, `gelu`, or `swiglu`, which has a gate
+    for each of the inner values."""
     bias: bool = False
     """Whether the linear layers have biases."""
     attention_dropout: Rate = 0.0
@@ -138,16 +140,30 @@ def _attention(settings: EncoderSettings) -> Attention:
     )
 
 
+class SwiGlu(nn.Module):
+    """The first half of its input gates the second (Shazeer, 2020)."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        gates, values = x.chunk(2, -1)
+        return F.silu(gates) * values
+
+
+def _feed_forward(settings: EncoderSettings) -> nn.Sequential:
+    activation = {"relu": nn.ReLU, "gelu": nn.GELU, "swiglu": SwiGlu}[settings.activation]
+    dim, inner = settings.dim, settings.feed_forward_dim
+    return nn.Sequential(
+        nn.Linear(dim, 2 * inner if activation is SwiGlu else inner, settings.bias),
+        activation(),
+        nn.Linear(inner, dim, settings.bias),
+    )
+
+
 class EncoderLayer(nn.Module):
     def __init__(self, settings: EncoderSettings) -> None:
         super().__init__()
         self.self_attention = _attention(settings)
         self.self_residual = Residual(settings)
-        self.feed_forward = nn.Sequential(
-            nn.Linear(settings.dim, settings.feed_forward_dim, settings.bias),
-            nn.ReLU() if settings.activation == "relu" else nn.GELU(),
-            nn.Linear(settings.feed_forward_dim, settings.dim, settings.bias),
-        )
+        self.feed_forward = _feed_forward(settings)
         self.feed_forward_residual = Residual(settings)
 
     def forward(self, x: Tensor, bias: Tensor) -> Tensor:

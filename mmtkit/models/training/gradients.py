@@ -77,20 +77,22 @@ class Gradients:
                 find_unused_parameters=True,  # a batch without images leaves the visual layers out
             )
 
-    def __call__(self, rows: Any, upcoming: Any, seed: int, step: int) -> Tensor:
+    def __call__(
+        self, rows: Any, upcoming: Any, seed: int, step: int, *, reverse: bool = False
+    ) -> Tensor:
         """Fill each parameter's `grad`. Gives this process's part of the mean loss, and its tokens.
 
-        `upcoming` are the rows of the next batch, or None.
+        `upcoming` are the rows of the next batch, or None. `reverse` swaps source and target.
         """
-        total, results = self.data.weight(rows), []
+        total, results = self.data.weight(rows, reverse=reverse), []
         pieces = self._pieces(rows)
         for number, piece in pieces.items():
             # A process without rows still has to join the exchange, with a gradient of zero.
-            share = self.data.weight(piece) / total
+            share = self.data.weight(piece, reverse=reverse) / total
             defer_sync = self.team.size > 1 and number != max(pieces)
             with self._loss.no_sync() if defer_sync else nullcontext():  # type: ignore[operator]
                 with self._mixed_precision():
-                    batch = self._batch(piece if len(piece) else rows[:1], rows)
+                    batch = self._batch(piece if len(piece) else rows[:1], rows, reverse)
                 with seeded(self.device, seed, step, number):
                     results.append(self._backward(batch, torch.full((), share, device=self.device)))
         if self._token_values and len(pieces) > self.settings.micro_batches:
@@ -111,10 +113,14 @@ class Gradients:
         own = range(self.team.rank, count, self.team.size)
         return {n: rows[n::count] for n in own if n < len(rows) or n == self.team.rank}
 
-    def _batch(self, piece: Any, rows: Any) -> Batch:
+    def _batch(self, piece: Any, rows: Any, reverse: bool) -> Batch:
         batch = self.data.batch(piece, self.device)
+        if reverse:
+            assert batch.target is not None
+            batch = replace(batch, source=batch.target, target=batch.source)
         if len(piece) < len(rows) and self.network.compares_rows:
-            return replace(batch, rest=self.data.batch(np.setdiff1d(rows, piece), self.device))
+            others = np.setdiff1d(rows, piece)
+            return replace(batch, rest=self._batch(others, others, reverse))
         return batch
 
     def _mixed_precision(self) -> torch.autocast:

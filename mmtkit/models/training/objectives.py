@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmtkit.models.data.masking import mask_at_random
-from mmtkit.models.kernels.loss import output_loss
+from mmtkit.models.kernels.loss import misses, output_loss
 from mmtkit.models.networks import Batch, Network, Tlm, Trainable
 
 IGNORED = -100  # as a target of cross_entropy
@@ -43,7 +43,8 @@ class TokenLoss:
         if not self.fixed_shapes:
             real = (targets != IGNORED).nonzero()[:, 0]
             states, targets = states.index_select(0, real), targets[real]
-            total = output_loss(states, *network.output_layer(), targets, smoothing)
+            softmax = getattr(network.to_logits, "misses", misses)  # a long training's is compiled
+            total = output_loss(states, *network.output_layer(), targets, smoothing, softmax)
         else:
             if at_most is not None:
                 targets, places = targets.topk(min(at_most, len(targets)))

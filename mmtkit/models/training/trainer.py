@@ -25,7 +25,8 @@ from mmtkit.models.config import TrainingSettings
 from mmtkit.models.data.pairs import ParallelData
 from mmtkit.models.folder.manifest import CHECKPOINT
 from mmtkit.models.folder.weights import read_tensors, save_weights, write_tensors
-from mmtkit.models.networks import Trainable
+from mmtkit.models.kernels.training import training_kernels
+from mmtkit.models.networks import Network, Trainable
 from mmtkit.models.training.averaging import WeightAverage
 from mmtkit.models.training.gradients import Gradients
 from mmtkit.models.training.log import TrainingLog
@@ -110,7 +111,8 @@ class Trainer:
         self.network.train()
         batches = self._batches()
         began, saved_at = time.monotonic() - progress.seconds, progress.seconds
-        with closing(log), deferred_signals() as signals, progress_bar("Training") as bar:
+        kernels = training_kernels(self.network, self._most_tokens())
+        with kernels, closing(log), deferred_signals() as signals, progress_bar("Training") as bar:
             while not progress.finished:
                 rows, upcoming = next(batches)
                 self._step(rows, upcoming, log)
@@ -136,6 +138,12 @@ class Trainer:
                 bar.show(progress.step, expected_steps, self._bar_note)
         return progress
 
+    def _most_tokens(self) -> int:
+        """How many target tokens the whole training can see."""
+        settings, epoch = self.settings, self.data.weight(np.arange(len(self.data)))
+        by_steps = settings.max_steps * min(settings.batch_tokens, epoch)
+        return min(by_steps, settings.max_epochs * epoch) if settings.max_epochs else by_steps
+
     def _synchronize(self, began: float, signals: list[int]) -> tuple[float, int]:
         """The time so far, and any signal. All processes must make the same move next."""
         seconds, received = zip(*self.team.gather((time.monotonic() - began, signals)), strict=True)
@@ -159,11 +167,17 @@ class Trainer:
         by_epochs = epochs / (settings.max_epochs or math.inf)
         return min(1.0, max(progress.step / settings.max_steps, by_clock, by_epochs))
 
+    def _trains_both_ways(self) -> bool:
+        network = self.network
+        can = isinstance(network, Network) and network.sizes.joint_vocabulary
+        return can and self._fraction_done() < self.settings.both_directions
+
     def _step(self, rows: Any, upcoming: Any, log: TrainingLog) -> None:
         """The loss is read only every LOG_EVERY steps, since reading it waits for a GPU."""
         began, progress = time.monotonic(), self.progress
         step = progress.step + 1
-        loss_and_tokens = self.gradients(rows, upcoming, self.seed, step)
+        reverse = step % 2 == 0 and self._trains_both_ways() and self.data.are_pairs(rows)
+        loss_and_tokens = self.gradients(rows, upcoming, self.seed, step, reverse=reverse)
         parameters = self.network.trained_parameters()
         norm = torch.nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None])
         self._pending_losses.append(torch.cat([loss_and_tokens, norm[None]]))

@@ -36,6 +36,13 @@ BYTES_A_TRAINED_WEIGHT = 24  # its gradient, two moments, its average, and copie
 class Tuning(Translating):
     """Translating, by a network that a pre-trained translator starts."""
 
+    def check(self, recipe: Recipe, *, tokenized: bool) -> None:
+        super().check(recipe, tokenized=tokenized)
+        if recipe.training.both_directions:
+            raise InputError(
+                "A pre-trained translator is tuned one way. Leave out both_directions."
+            )
+
     def targets(self, corpus: Corpus, base: BaseModel, device: Any) -> Iterable[str]:
         return corpus.column(self.languages[1])
 
