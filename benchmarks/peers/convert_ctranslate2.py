@@ -22,18 +22,19 @@ def set_block(
         linear.weight = np.concatenate([weights[f"{layer}.{part}.weight"] for part in parts])
 
 
-*layers, heads = map(int, sys.argv[1:])
+pre_norm, (*layers, heads) = sys.argv[1] == "pre", map(int, sys.argv[2:])
 inner = weights["encoder.0.feed_forward.2.weight"].shape[1]
 gated = len(weights["encoder.0.feed_forward.0.weight"]) > inner
 activation = ctranslate2.specs.Activation.SWISH if gated else ctranslate2.specs.Activation.RELU
 spec = ctranslate2.specs.TransformerSpec.from_config(
-    tuple(layers), heads, pre_norm=True, activation=activation, ffn_glu=gated
+    tuple(layers), heads, pre_norm=pre_norm, activation=activation, ffn_glu=gated
 )
 table = spec.decoder.projection.weight = weights["target_tokens.weight"]
 spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = table
 for side, stack in [("encoder", spec.encoder), ("decoder", spec.decoder)]:
     stack.position_encodings.encodings = weights["positions"]
-    set_norm(stack.layer_norm, f"{side}_norm")
+    if pre_norm:
+        set_norm(stack.layer_norm, f"{side}_norm")
     for number, layer in enumerate(stack.layer):
         name, own, ffn = f"{side}.{number}", layer.self_attention, layer.ffn
         joined = [["self_attention.query", "self_attention.key_value"], ["self_attention.output"]]

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from benchmarks.peers.bench import Bench
-from benchmarks.peers.training import eole_config, eole_number_types
+from benchmarks.peers.training import EOLE_NETWORK, eole_config, eole_number_types
 from benchmarks.peers.translators import Result, ours, show_results, theirs
 from mmtkit import models
 from mmtkit.core import write_lines
@@ -25,7 +25,9 @@ def beside_ctranslate2(bench: Bench) -> None:
     write_lines(bench.folder / "tokens", _tokens(model))
     sizes, search = model.network.settings, model.search
     script = Path(__file__).with_name("convert_ctranslate2.py")
-    bench.peer("python", script, sizes.encoder_layers, sizes.decoder_layers, sizes.heads)
+    bench.peer(
+        "python", script, sizes.norm, sizes.encoder_layers, sizes.decoder_layers, sizes.heads
+    )
     options = {"beam_size": search.beam, "length_penalty": search.length_penalty}
     job = {"model": "ctranslate2", "options": options | {"disable_unk": True}}
     _compare(bench, model, _theirs(bench, model, "CTranslate2", job, [16, 32, 64, 128, 256]))
@@ -36,7 +38,10 @@ def beside_eole(bench: Bench) -> None:
 
     So about one line in six differs, and is mostly shorter. Greedy search has no such rule.
     """
-    model = _open_model(bench).with_search(length_penalty=1)  # it has no other power of the length
+    model = bench.model and models.load(bench.model, device="cpu")
+    if not (model and EOLE_NETWORK.items() <= dict(model.network.settings).items()):
+        model = _train(bench, bench.folder / "for-eole", EOLE_NETWORK)
+    model = model.with_search(length_penalty=1)  # it has no other power of the length
     options = {"self_attn_backend": "pytorch", "ban_unk_token": True}
     job = {"model": _copy_for_eole(bench, model), "options": options}
     types = eole_number_types()
@@ -56,10 +61,15 @@ def beside_eole(bench: Bench) -> None:
 
 def _open_model(bench: Bench) -> models.Model:
     if bench.model is None:
-        bench.model, options = bench.folder / "default", {"src": "en", "tgt": "de"}
-        corpora = bench.corpus("train"), bench.corpus("val")
-        models.train(*corpora, out=bench.model, tokenized=True, **options)
+        bench.model = bench.folder / "default"
+        _train(bench, bench.model, {})
     return models.load(bench.model, device="cpu")
+
+
+def _train(bench: Bench, out: Path, settings: dict[str, object]) -> models.Model:
+    corpora = bench.corpus("train"), bench.corpus("val")
+    models.train(*corpora, src="en", tgt="de", out=out, tokenized=True, settings=settings)
+    return models.load(out, device="cpu")
 
 
 def _val(bench: Bench, lang: str) -> list[str]:
@@ -106,7 +116,6 @@ def _copy_for_eole(bench: Bench, model: models.Model) -> Path:
             "hidden_size": sizes.dim,
             "heads": sizes.heads,
             "transformer_ff": sizes.feed_forward_dim,
-            "mlp_activation_fn": "gated-silu" if sizes.activation == "swiglu" else sizes.activation,
         },
         **{
             "encoder": {"layers": sizes.encoder_layers},
@@ -136,7 +145,7 @@ _EOLE_NAMES = {
     r"input_layernorm": "self_residual.norm",
     r"precontext_layernorm": "cross_residual.norm",
     r"post_attention_layernorm": "feed_forward_residual.norm",
-    r"mlp\.(gate_)?up_proj": "feed_forward.0",
+    r"mlp\.gate_up_proj": "feed_forward.0",
     r"mlp\.down_proj": "feed_forward.2",
     r"linear_query": "query",
     r"final_linear": "output",
@@ -152,7 +161,4 @@ def _for_eole(name: str, weights: dict[str, torch.Tensor], table: torch.Tensor) 
     ours = name
     for pattern, replacement in _EOLE_NAMES.items():
         ours = re.sub(pattern, replacement, ours)
-    if "feed_forward.0" in ours:  # with a gate, its first half
-        inner = weights[ours.replace("feed_forward.0", "feed_forward.2")].size(1)
-        return weights[ours].split(inner)["gate" not in name]
     return weights[ours].chunk(2)["values" in name] if "key_value" in ours else weights[ours]

@@ -47,10 +47,15 @@ class _Norm(torch.autograd.Function):
         normed, moments = torch.empty(x.shape, dtype=dtype), torch.empty(len(x), 2)
         _run(loops.normalize, x, weight, bias, np.float32(epsilon), normed, moments)
         ctx.save_for_backward(x, weight, moments)
+        ctx.set_materialize_grads(False)
         return normed, x
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor, skipped_grad: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(
+        ctx: Any, grad: Tensor | None, skipped_grad: Tensor | None
+    ) -> tuple[Tensor | None, ...]:
+        if grad is None:  # the block did not read its input
+            return skipped_grad, None, None, None, None
         x, weight, moments = ctx.saved_tensors
         x_grad, sums = torch.empty(x.shape), torch.zeros(2, loops.BLOCKS, len(weight))
         _run(loops.normalize_backward, grad, skipped_grad, x, weight, moments, x_grad, *sums)
@@ -73,10 +78,12 @@ class _AddMasked(torch.autograd.Function):
 
 class TrainingResidual(Residual):
     def forward(self, x: Tensor, block: Callable[[Tensor], Tensor]) -> Tensor:
-        x = x.float()
-        if not self.norm_first:
-            return self._normed(self._plus(x, block(x)), torch.float32)[0]
-        normed, x = self._normed(x, compute_dtype(x.device, x.dtype))
+        dtype = compute_dtype(x.device, torch.float32)
+        if (
+            not self.norm_first
+        ):  # its output feeds products, so it needs no more than their precision
+            return self._normed(self._plus(x, block(x)), dtype)[0]
+        normed, x = self._normed(x.float(), dtype)
         return self._plus(x, block(normed))
 
     def _normed(self, x: Tensor, dtype: torch.dtype) -> list[Tensor]:
@@ -85,7 +92,7 @@ class TrainingResidual(Residual):
 
     def _plus(self, x: Tensor, change: Tensor) -> Tensor:
         if not (self.dropout.training and self.dropout.p):
-            return x + change
+            return x.float() + change
         return _AddMasked.apply(x, change, cpu_mask(change, self.dropout.p))
 
 

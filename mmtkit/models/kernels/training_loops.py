@@ -55,7 +55,7 @@ def normalize(x: Any, weight: Any, bias: Any, epsilon: Any, out: Any, moments: A
 @_in_parallel
 def normalize_backward(
     grad: Any,  # (rows, dim)
-    skipped_grad: Any,  # likewise: what reaches x past the norm
+    skipped_grad: Any,  # likewise: what reaches x past the norm, or None
     x: Any,
     weight: Any,
     moments: Any,
@@ -79,13 +79,15 @@ def normalize_backward(
             for d in range(dim):
                 own = as_float(grad[row, d]) * weight[d] - shift
                 own -= slope * (x[row, d] - mean) * scale
-                x_grad[row, d] = skipped_grad[row, d] + scale * own
+                x_grad[row, d] = scale * own
+                if skipped_grad is not None:
+                    x_grad[row, d] += skipped_grad[row, d]
 
 
 @_in_parallel
 def add_masked(x: Any, change: Any, mask: Any, out: Any) -> None:
     for n in prange(len(x)):
-        out[n] = x[n] + as_float(change[n]) * as_float(mask[n])
+        out[n] = as_float(x[n]) + as_float(change[n]) * as_float(mask[n])
 
 
 @_in_parallel
