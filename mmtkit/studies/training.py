@@ -182,12 +182,14 @@ class Workshop:
         passes: int | None = None,
         init: Trained | None = None,
         init_options: Mapping[str, Any] | None = None,
+        defaults: Mapping[str, Any] | None = None,
     ) -> Training:
         """`languages` are the source and the target, or those that a captioner writes.
 
         `pairs` is the size that the preset goes by. It is needed if a step writes the data.
         With `passes`, it trains for so many, or for its own `max_epochs`, in place of the preset's
-        steps. A `max_steps` that the config gives still holds.
+        steps. A `max_steps` that the config gives still holds. `defaults` go between the preset
+        and the config's settings.
         """
         of_grids = {*system.of_translating, "outputs"}
         for key in system.model_dump(include=of_grids, exclude_none=True):
@@ -216,7 +218,7 @@ class Workshop:
         steps, step_files = self.materials.segmenter_steps(specs)
         pairs = pairs or sum(self.materials.rows(p, learned) for p in train)
         saved = _saved_settings(init, base)
-        overrides = self._overrides(system, cls, saved)
+        overrides = layered(defaults or {}, self._overrides(system, cls, saved))
         recipe = resolve_recipe(cls, pairs, system.preset, None, overrides, saved)
         if passes and not overrides.keys() & {"max_steps", "training.max_steps"}:
             overrides |= {"max_epochs": recipe.training.max_epochs or passes, "max_steps": ENDLESS}

@@ -172,6 +172,18 @@ def test_a_config_that_cannot_work_is_refused(shared, tmp_path, changes, message
         Pretraining.parse(shared | changes).plan(tmp_path)
 
 
+def test_on_a_larger_task_all_rows_still_get_the_pre_trained_networks_layers(tmp_path):
+    for name, count in [("train", 16_000), ("val", 1), ("general", 9)]:
+        lines = [f"{name} {number}" for number in range(count)]
+        Corpus.from_columns({"de": lines, "en": lines}).write(tmp_path / name)
+    data = {"base": tmp_path, "train": "train", "valid": "val", "tests": {"val": "val"}}
+    plan = {"general": {"train": "general", "merges": 5}, "rows": ["NMT", "NMT (TLM)"]}
+    study = Pretraining(src="de", tgt="en", **data, **plan).plan(tmp_path / "out")
+    trainings = [step for name, step in study.steps.items() if name.startswith("train/")]
+    networks = [step.settings["recipe"]["model"] for step in trainings]
+    assert [(n["norm"], n["activation"]) for n in networks] == [("pre", "relu")] * 2
+
+
 def test_a_store_that_cannot_serve_is_refused_before_any_training(shared, scenes, tmp_path):
     general = shared["general"] | {"features": shared["features"]}
     with pytest.raises(InputError, match="cells against pixels"):

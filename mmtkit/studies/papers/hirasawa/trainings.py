@@ -9,6 +9,7 @@ from mmtkit.core import InputError, Provenance
 from mmtkit.core.errors import blamed_on
 from mmtkit.core.outputs import StrPath
 from mmtkit.models import Recipe
+from mmtkit.models.networks import TransformerSettings
 from mmtkit.studies.evaluation import Evaluation
 from mmtkit.studies.papers.hirasawa.config import TransferConfig
 from mmtkit.studies.papers.hirasawa.corpora import Data, TransferData
@@ -21,7 +22,9 @@ from mmtkit.tokenize import LEARNED_BPE
 
 Objective = Literal["tlm", "vtlm"]
 
-_SIZE = ("dim", "feed_forward_dim", "heads", "encoder_layers", "decoder_layers")
+_SIZE = ("dim", "feed_forward_dim", "activation", "heads", "encoder_layers", "decoder_layers")
+# The preset default changes these with the corpus's size, and the preset pretraining does not.
+_PLAIN_LAYERS = TransformerSettings().model_dump(include={"norm", "activation", "feed_forward_dim"})
 
 
 class Row(NamedTuple):
@@ -111,6 +114,7 @@ class TransferModels:
                 pairs=data.pairs,
                 init=init,
                 init_options=options,
+                defaults=None if init or system.preset else _PLAIN_LAYERS,
             )
 
     def _pretraining(self, objective: Objective, seed: int) -> Trained:
