@@ -18,6 +18,7 @@ from mmtkit.models.data.pairs import ParallelData, TokenArray
 from mmtkit.models.devices import seeded
 from mmtkit.models.kernels import use_kernels
 from mmtkit.models.kernels.graphs import shape_of, tensors_of
+from mmtkit.models.kernels.training import LARGE_WORK, training_kernels
 from mmtkit.models.networks import ARCHITECTURES, NETWORKS, OBJECTIVES, Batch, Images, Sizes
 from mmtkit.models.recipe import resolve_recipe
 from mmtkit.models.training.gradients import Gradients
@@ -59,11 +60,13 @@ def examples(lengths, name="concat"):
     return replace(found, image_ids=ids, images=image_input(Regions()))
 
 
-def build(name):
+def build(name, **settings):
     torch.manual_seed(0)
     cls = NETWORKS[name]
     rates = {key: 0 for key in cls.settings_class.model_fields if key.endswith("dropout")}
-    network = cls(cls.settings_class(dim=16, encoder_layers=1, **rates), Sizes(30, 30, True, 6, 3))
+    settings = {k: v for k, v in settings.items() if k in cls.settings_class.model_fields}
+    settings |= {"dim": 16, "encoder_layers": 1, **rates}
+    network = cls(cls.settings_class(**settings), Sizes(30, 30, True, 6, 3))
     return use_kernels(network), MaskedObjective if name in OBJECTIVES else TranslationObjective
 
 
@@ -83,6 +86,20 @@ def test_an_epoch_has_every_row_once_in_a_few_shapes_that_never_change(lengths, 
         shapes.append({shape_of(batch)[:-1] for batch in batches})
     assert shapes[0] == shapes[1]
     assert len(shapes[0]) <= np.searchsorted(LENGTHS, max(lengths) + 1) + 2
+
+
+@every_network
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_the_compiled_step_gives_the_plain_steps_gradients(name, bfloat16):
+    network, objective = build(name, heads=1, norm="post", activation="swiglu")
+    batch, found = examples([3, 9, 20, 20, 1, 6, 2, 2], name).batch(np.arange(8), CPU), []
+    for tokens in (0, LARGE_WORK):
+        with seeded(CPU, 1), training_kernels(network, tokens):
+            with torch.autocast("cpu", torch.bfloat16, bfloat16):
+                loss = objective(0.1)(network, batch).mean
+            parts = torch.autograd.grad(loss, list(network.parameters()), allow_unused=True)
+        found.append(torch.cat([part.flatten() for part in parts if part is not None]))
+    assert (found[1] - found[0]).norm() < (0.05 if bfloat16 else 1e-4) * found[0].norm()
 
 
 @every_network

@@ -332,3 +332,21 @@ def test_the_command_trains_from_captions_and_a_folder_of_pictures(toy, scenes, 
     picture = scenes.folder / "images" / toy.test.images[0]
     typed = ["--text", toy.test["en"][0], "--image", picture, "--guidance", "0"]
     assert run("models", "translate", tmp_path / "zerommt", *typed).strip() == toy.test["de"][0]
+
+
+@pytest.mark.parametrize("kind", ["t5", "marian", "mbart"])
+@pytest.mark.parametrize("how", ["lora", "adapters"])
+def test_a_long_tunings_kernels_change_no_score(toy, tmp_path, monkeypatch, kind, how):
+    base = build_translator(kind, tmp_path / "base", toy.train["en"] + toy.train["de"], dim=64)
+    few, found = toy.val.subset(range(2)), []
+    for work in (10**18, 0):
+        monkeypatch.setattr("mmtkit.models.kernels.training.LARGE_WORK", work)
+        settings = BRIEF | {"max_steps": 2, "dropout": 0.1}
+        model = tune(toy, tmp_path / str(work), settings, valid=few, init=base, tune=how)
+        found.append(scores(model, few))
+    np.testing.assert_allclose(*found, atol=0.01)
+
+
+def test_a_pre_trained_translator_is_not_tuned_in_both_directions(toy, tmp_path):
+    with pytest.raises(InputError, match="Leave out both_directions"):
+        tune(toy, tmp_path / "model", BRIEF | {"both_directions": 0.5})

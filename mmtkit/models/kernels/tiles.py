@@ -17,6 +17,7 @@ ROWS, COLUMNS = 4, 16  # of a tile: four registers of AVX-512, or eight of AVX2
 
 _FLOATS = ir.VectorType(ir.FloatType(), COLUMNS)
 _FUSED = ["contract"]
+_intrinsic: Any = intrinsic
 
 
 def _repeated(builder: Any, value: Any) -> Any:
@@ -24,7 +25,7 @@ def _repeated(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), COLUMNS)(None))
 
 
-@intrinsic
+@_intrinsic
 def _tile(_: Any, left: Any, right: Any, out: Any, row: Any, column: Any) -> Any:
     """Write the tile of `left @ right` that starts at `row` and `column` into `out`."""
 
@@ -36,7 +37,8 @@ def _tile(_: Any, left: Any, right: Any, out: Any, row: Any, column: Any) -> Any
         )
 
         def item(matrix: Any, *place: Any) -> Any:
-            return cgutils.get_item_pointer(context, builder, *matrix, place)
+            kind, array = matrix
+            return cgutils.get_item_pointer(context, builder, kind, array, place)
 
         def vector(matrix: Any, row: Any) -> Any:
             return builder.bitcast(item(matrix, row, column), _FLOATS.as_pointer())

@@ -9,11 +9,11 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmtkit.models.kernels import training_loops as loops
 from mmtkit.models.kernels.attention import FastAttention
-from mmtkit.models.kernels.dropout import cpu_mask
+from mmtkit.models.kernels.dropout import FastDropout, cpu_mask
 from mmtkit.models.kernels.linear import FastTiedLinear, compute_dtype
 from mmtkit.models.kernels.loops import array_or_bits
 from mmtkit.models.kernels.loss import Misses
@@ -26,10 +26,16 @@ MOST_KEYS = 256  # the weights of all the heads are kept for the backward pass
 _ONE_AT_A_TIME = threading.Lock()  # without OpenMP, Numba's threads serve only one caller
 
 
+def _shared(tensor: Tensor) -> Any:
+    if tensor.dtype not in (torch.float32, torch.bfloat16):  # the loop would fill a copy
+        raise TypeError(f"A long training on a CPU cannot compute in {tensor.dtype}.")
+    return array_or_bits(tensor.detach())
+
+
 def _run(loop: Any, *arguments: Any) -> None:
     """On as many threads as torch has. The tensors that the loop fills must be contiguous."""
     threads = torch.get_num_threads()
-    arrays = (array_or_bits(a.detach()) if isinstance(a, Tensor) else a for a in arguments)
+    arrays = [_shared(a) if isinstance(a, Tensor) else a for a in arguments]
     with _ONE_AT_A_TIME:
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
         loop(*arrays)
@@ -77,7 +83,11 @@ class _AddMasked(torch.autograd.Function):
 
 
 class TrainingResidual(Residual):
+    """A pre-trained translator may have another kind of norm, and an adapter for its dropout."""
+
     def forward(self, x: Tensor, block: Callable[[Tensor], Tensor]) -> Tensor:
+        if type(self.norm) is not nn.LayerNorm or self.norm.bias is None:
+            return super().forward(x, block)
         dtype = compute_dtype(x.device, torch.float32)
         if (
             not self.norm_first
@@ -91,9 +101,11 @@ class TrainingResidual(Residual):
         return [rows.view(x.shape) for rows in both]
 
     def _plus(self, x: Tensor, change: Tensor) -> Tensor:
-        if not (self.dropout.training and self.dropout.p):
-            return x.float() + change
-        return _AddMasked.apply(x, change, cpu_mask(change, self.dropout.p))
+        dropout = self.dropout
+        drops = isinstance(dropout, FastDropout) and dropout.training and 0 < dropout.p < 1
+        if not drops or change.shape != x.shape:
+            return x.float() + dropout(change)
+        return _AddMasked.apply(x, change, cpu_mask(change, dropout.p))
 
 
 class _SwiGlu(torch.autograd.Function):
@@ -169,7 +181,7 @@ class TrainingAttention(FastAttention):
     def _suits_loop(self, x: Tensor, both: Tensor, bias: Tensor | None) -> bool:
         if bias is not None and (bias.requires_grad or (bias.ndim > 2 and bias.size(-3) > 1)):
             return False
-        whole_tiles = self.query.out_features // self.heads % COLUMNS == 0
+        whole_tiles = both.size(-1) // (2 * self.heads) % COLUMNS == 0
         drops = self.dropout.training and self.dropout.p > 0
         return whole_tiles and not drops and len(x) == len(both) and 0 < both.size(1) <= MOST_KEYS
 
