@@ -17,6 +17,7 @@ ROW_STEP = 64
 LARGE_PRODUCT = 2**21  # multiplications; for fewer, calling oneDNN costs more than it saves
 MANY_ROWS = 256  # from here on, copying them all costs more than a second product
 HAS_ONEDNN = torch.backends.mkldnn.is_available()
+_ONEDNN_REPAYS_A_COPY = HAS_ONEDNN and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _FAST_TYPES = torch.float32, torch.bfloat16
 
 
@@ -26,9 +27,13 @@ def compute_dtype(device: torch.device, otherwise: torch.dtype) -> torch.dtype:
     return torch.get_autocast_dtype(device.type) if mixed else otherwise
 
 
+def _is_padded(rows: Tensor) -> bool:
+    return rows.is_cpu and rows.dtype == torch.bfloat16
+
+
 def padded_rows(rows: Tensor) -> Tensor:
     """(count, dim), with rows of zeros up to a multiple of ROW_STEP where that saves kernels."""
-    missing = -len(rows) % ROW_STEP if rows.is_cpu and rows.dtype == torch.bfloat16 else 0
+    missing = -len(rows) % ROW_STEP if _is_padded(rows) else 0
     return F.pad(rows, (0, 0, 0, missing)) if missing else rows
 
 
@@ -76,7 +81,7 @@ def product(rows: Tensor, matrix: Tensor) -> Tensor:
 
 def weight_gradient(grad: Tensor, rows: Tensor) -> Tensor:
     """`grad.T @ rows`, likewise."""
-    if rows.is_cpu and rows.dtype == torch.float32 and HAS_ONEDNN:
+    if rows.is_cpu and rows.dtype == torch.float32 and _ONEDNN_REPAYS_A_COPY:
         return by_onednn(rows.T, grad.T, None).T  # this way round, it is `rows` that is copied
     whole = _whole_steps(rows)
     total = grad[:whole].T @ rows[:whole]
@@ -87,7 +92,7 @@ def weight_gradient(grad: Tensor, rows: Tensor) -> Tensor:
 
 def _whole_steps(rows: Tensor) -> int:
     """How many of the rows need no padding."""
-    return len(rows) - (len(rows) % ROW_STEP if rows.is_cpu else 0)
+    return len(rows) - (len(rows) % ROW_STEP if _is_padded(rows) else 0)
 
 
 class _Product(torch.autograd.Function):
