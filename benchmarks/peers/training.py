@@ -10,7 +10,6 @@ from mmtkit import Corpus, models
 from mmtkit.core.hardware import use_bfloat16
 
 STEPS, REPORTS = 40, 4  # a peer's first report, which has its start-up, is left out
-TRANSFORMER_STEPS = 120  # enough for our compiled kernels, which any real training uses
 EOLE_NETWORK = {"norm": "pre", "activation": "relu", "feed_forward_dim": 256}
 
 
@@ -65,13 +64,12 @@ def transformer(bench: Bench) -> None:
     for number_type in eole_number_types():
         folder = bench.folder / f"eole-{number_type}"
         config = eole_config(bench, folder, bench.split_text / "vocabulary")
-        config["training"] |= {"compute_dtype": number_type, "train_steps": TRANSFORMER_STEPS}
+        config["training"]["compute_dtype"] = number_type
         log = bench.peer("eole", "train", "-config", bench.config("eole", config))
         reports = re.findall(r"/\s*(\d+) tok/s", log)[1:]
         theirs[f"eole, {number_type}"] = harmonic_mean(map(float, reports))
     print("  (eole has", re.findall(r"number of parameters: (\d+)", log)[0], "parameters)")
-    own = {"max_steps": TRANSFORMER_STEPS, "token_dropout": 0}  # which eole lacks
-    rates = ours(bench, EOLE_NETWORK | own)
+    rates = ours(bench, EOLE_NETWORK | {"token_dropout": 0})  # which eole lacks
     show("Training Transformer-Tiny", "tokens/s", theirs | rates)
 
 
