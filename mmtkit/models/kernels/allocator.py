@@ -5,7 +5,7 @@ import os
 import platform
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of mallopt(3)
-KEPT_KERNELS = 192  # more than one step of any of our networks takes
+KEPT_KERNELS = 192
 
 
 def keep_freed_memory() -> None:
@@ -25,10 +25,8 @@ def keep_few_kernels() -> None:
 
     It has an effect only before the process's first matrix product.
     """
-    for variable in (
-        "ONEDNN_PRIMITIVE_CACHE_CAPACITY",
-        "LRU_CACHE_CAPACITY",
-    ):  # the second: torch's
+    # The second is that of the cache which torch keeps in front of oneDNN's.
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(variable, str(KEPT_KERNELS))
 
 

@@ -89,9 +89,8 @@ class TrainingResidual(Residual):
         if type(self.norm) is not nn.LayerNorm or self.norm.bias is None:
             return super().forward(x, block)
         dtype = compute_dtype(x.device, torch.float32)
-        if (
-            not self.norm_first
-        ):  # its output feeds products, so it needs no more than their precision
+        if not self.norm_first:
+            # Its output feeds products, so it needs no more than their precision.
             return self._normed(self._plus(x, block(x)), dtype)[0]
         normed, x = self._normed(x.float(), dtype)
         return self._plus(x, block(normed))
