@@ -23,13 +23,15 @@ from mmtkit.models.inference.search import beam_search
 from mmtkit.models.inference.shortlist import Shortlist, source_only_ids
 from mmtkit.models.inference.translator import Phrase, Wording
 from mmtkit.models.inference.workers import end_if_abandoned, run_by_workers
-from mmtkit.models.kernels import inference, use_kernels
+from mmtkit.models.kernels import inference, linear, use_kernels
 from mmtkit.models.kernels.compiled_layers import STAND_INS, compiled_normalization
 from mmtkit.models.kernels.inference import InferenceKernels
-from mmtkit.models.kernels.packed import PackedProducts, round_rows
+from mmtkit.models.kernels.linear import round_rows
+from mmtkit.models.kernels.packed import PackedProducts
 from mmtkit.models.networks import ARCHITECTURES, Batch, Images, Sizes, Transformer
 from mmtkit.models.networks.attention import Attention, padding_bias
 from mmtkit.models.networks.ensemble import Ensemble
+from mmtkit.models.networks.layers import Residual, SwiGlu, TransformerSettings
 from mmtkit.models.networks.recurrent import AdditiveAttention
 from mmtkit.models.saving import save_description
 from mmtkit.models.tokenizer import SubwordTokenizer, Vocabulary
@@ -57,6 +59,26 @@ def test_a_compiled_norm_equals_the_plain_one(norm):
         weight.normal_()
     x = torch.randn(3, 5, 37).transpose(0, 1) + 3
     torch.testing.assert_close(compiled(norm)(x), norm(x))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("norm", ["pre", "post"])
+@torch.no_grad()
+def test_a_compiled_skip_connection_equals_the_plain_one(norm, dtype):
+    torch.manual_seed(0)
+    plain, x = Residual(TransformerSettings(dim=36, norm=norm)).eval(), torch.randn(3, 5, 36)
+    fast, kept = compiled(plain), x.clone()
+    fast.norm = compiled(plain.norm)
+    update = torch.randn(x.shape).to(dtype)
+    torch.testing.assert_close(fast(x, lambda _: update), plain(x, lambda _: update))
+    assert torch.equal(x, kept)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_compiled_swiglu_equals_the_plain_one(dtype):
+    torch.manual_seed(0)
+    x = (20 * torch.randn(3, 5, 2 * 37)).to(dtype)
+    torch.testing.assert_close(compiled(SwiGlu())(x), SwiGlu()(x.float()).to(dtype))
 
 
 @given(st.integers(1, 60), st.integers(1, 60), st.sampled_from([1, 3]), st.sampled_from([2, 35]))
@@ -134,6 +156,24 @@ def test_the_compiled_normalization_equals_the_plain_one(width, scale, bfloat16)
 def test_rows_are_rounded_up_a_little_to_few_sizes():
     assert all(count <= round_rows(count) <= max(count + 7, 1.125 * count) for count in range(999))
     assert len(set(map(round_rows, range(999)))) < 50
+
+
+@torch.no_grad()
+def test_products_of_any_number_of_rows_reach_onednn_in_few_shapes(monkeypatch):
+    shapes, plain = set(), linear.by_onednn
+
+    def recorded(rows, *weights):
+        shapes.add(rows.numel())
+        return plain(rows, *weights)
+
+    monkeypatch.setattr(linear, "by_onednn", recorded)
+    torch.manual_seed(0)
+    weight = torch.randn(512, 64)
+    for product in (linear.linear, PackedProducts(torch.float32)):
+        for rows in range(64, 128):
+            x = torch.randn(rows, 1, 64)
+            torch.testing.assert_close(product(x, weight, None), x @ weight.T, atol=1e-4, rtol=0)
+    assert 0 < len(shapes) <= 9
 
 
 def random_network(cls, vocabulary=30):

@@ -12,7 +12,7 @@ from mmtkit.models.inference.search import Indices, row_numbers
 from mmtkit.models.inference.shortlist import Shortlist
 from mmtkit.models.inference.workers import end_if_abandoned
 from mmtkit.models.kernels.inference import InferenceKernels
-from mmtkit.models.kernels.packed import round_rows
+from mmtkit.models.kernels.linear import round_rows
 from mmtkit.models.networks import Batch, Network
 
 

@@ -14,6 +14,8 @@ from mmtkit.models.networks import Network
 from mmtkit.models.tokenizer import SubwordTokenizer
 from mmtkit.tokenize import fallback_tokens
 
+COLUMN_STEP = 64  # each width of the layer needs kernels of its own
+
 
 def source_only_ids(
     tokenizer: SubwordTokenizer, sources: NDArray[np.integer], targets: NDArray[np.integer]
@@ -41,6 +43,7 @@ class Shortlist:
         rest = sorted(self._source_only)
         self.common = np.setdiff1d(np.arange(len(weight)), rest)  # the special ids keep their place
         room = max(len(self._source_only.intersection(ids)) for ids in sources)
+        room += -(len(self.common) + 1 + room) % COLUMN_STEP
         weight, bias = (
             torch.cat([part[self.common], part[rest].mean(0, keepdim=True)]) for part in self._whole
         )

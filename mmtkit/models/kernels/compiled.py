@@ -16,27 +16,29 @@ from mmtkit.models.kernels.loops import (
     exp,
     highest_in,
     inlined,
+    norm_of_row,
     softmax,
+    swiglu_of_row,
 )
 
 _BLOCK = 128  # tokens, which are passed over at once if none of them is good enough
 
 
 @compiled
-def normalize(x: Any, weight: Any, bias: Any, epsilon: Any, centre: bool, out: Any) -> None:
-    """LayerNorm of each row of `x` or, without `centre`, RMSNorm."""
-    rows, dim = x.shape
-    for row in range(rows):
-        mean = squares = ZERO
-        if centre:
-            for d in range(dim):
-                mean += x[row, d]
-            mean /= np.float32(dim)
-        for d in range(dim):
-            squares += (x[row, d] - mean) * (x[row, d] - mean)
-        scale = ONE / np.sqrt(squares / np.float32(dim) + epsilon)
-        for d in range(dim):
-            out[row, d] = (x[row, d] - mean) * scale * weight[d] + bias[d]
+def normalize(
+    x: Any, update: Any, weight: Any, bias: Any, epsilon: Any, centre: bool, out: Any
+) -> None:
+    """The norm of each row of `x`, plus that row of `update` unless it is None."""
+    for row in range(len(x)):
+        for d in range(x.shape[1]):
+            out[row, d] = x[row, d] if update is None else x[row, d] + as_float(update[row, d])
+        norm_of_row(out, row, weight, bias, epsilon, centre, out)
+
+
+@compiled
+def swiglu(x: Any, out: Any) -> None:
+    for row in range(len(x)):
+        swiglu_of_row(x, row, out)
 
 
 @compiled
@@ -68,9 +70,10 @@ def attend(
     places: Any,  # (rows, keys): where in the table each row has its own
     bias: Any,  # (rows, heads, queries, keys)
     out: Any,  # like the queries, and zero
+    lanes: tuple[int, ...],  # any head_dim numbers: the compiler knows the length of a tuple
 ) -> None:
     """Scaled dot-product attention."""
-    rows, count, heads, width = queries.shape
+    (rows, count, heads, _), width = queries.shape, len(lanes)
     keys, scale = places.shape[1], np.float32(width**-0.5)
     weights = np.empty((heads, keys + -keys % 4), np.float32)
     for row in range(rows):

@@ -5,7 +5,7 @@ Their caches stay where they are when beams reorder: only a list of places is co
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,7 @@ from mmtkit.models.kernels import compiled
 from mmtkit.models.kernels.attention import FastAttention
 from mmtkit.models.kernels.loops import array, array_or_bits
 from mmtkit.models.networks.attention import KeyValues
+from mmtkit.models.networks.layers import Residual, SwiGlu
 from mmtkit.models.networks.recurrent import AdditiveAttention, Attended
 
 MOST_SCORES = 48 * 48  # of a head, with several queries; beyond that, matrix products are quicker
@@ -33,9 +34,11 @@ class CompiledNorm(nn.Module):
     eps: float | None
     normalized_shape: tuple[int, ...]
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, update: Tensor | None = None) -> Tensor:
+        """With an `update`, the norm of their sum."""
         rows = array(x).reshape(-1, len(self._arguments[0]))
-        compiled.normalize(rows, *self._arguments, out := np.empty_like(rows))
+        added = None if update is None else array_or_bits(update).reshape(rows.shape)
+        compiled.normalize(rows, added, *self._arguments, out := np.empty_like(rows))
         return torch.from_numpy(out.reshape(x.shape))
 
     @cached_property
@@ -54,6 +57,26 @@ class CompiledLayerNorm(CompiledNorm, nn.LayerNorm):  # type: ignore[misc]
 
 class CompiledRmsNorm(CompiledNorm, nn.RMSNorm):  # type: ignore[misc]
     pass
+
+
+class CompiledResidual(Residual):
+    def forward(self, x: Tensor, block: Callable[[Tensor], Tensor]) -> Tensor:
+        if self.norm_first or not isinstance(self.norm, CompiledNorm):
+            return super().forward(x, block)
+        return self.norm(x, block(x))
+
+
+class CompiledSwiGlu(SwiGlu):
+    def forward(self, x: Tensor) -> Tensor:
+        halves = array_or_bits(x).reshape(-1, 2, x.size(-1) // 2)
+        compiled.swiglu(halves, out := np.empty_like(halves[:, 0]))
+        return _tensor(out.reshape(*x.shape[:-1], -1))
+
+
+def _tensor(values: NDArray[Any]) -> Tensor:
+    """Undoes `array_or_bits`."""
+    tensor = torch.from_numpy(values)
+    return tensor.view(torch.bfloat16) if tensor.dtype == torch.uint16 else tensor
 
 
 class _Table:
@@ -95,8 +118,7 @@ class PlacedKeyValues:
         return self._gathered(1)
 
     def _gathered(self, part: int) -> Tensor:
-        entries = torch.from_numpy(self.table.entries)
-        entries = entries.view(torch.bfloat16) if entries.dtype == torch.uint16 else entries
+        entries = _tensor(self.table.entries)
         return entries[torch.from_numpy(self.places), part].float().transpose(1, 2)
 
 
@@ -117,8 +139,8 @@ class CompiledAttention(FastAttention):
         queries = array_or_bits(self.query(x)).reshape(batch, count, self.heads, -1)
         biases = np.empty((batch, self.heads, count, memory.places.shape[1]), np.float32)
         biases[:] = 0 if bias is None else array(bias)
-        context = np.zeros(queries.shape, np.float32)
-        compiled.attend(queries, memory.table.entries, memory.places, biases, context)
+        context, lanes = np.zeros(queries.shape, np.float32), (0,) * queries.shape[-1]
+        compiled.attend(queries, memory.table.entries, memory.places, biases, context, lanes)
         return self.output(torch.from_numpy(context.reshape(batch, count, -1)))
 
     def step(self, x: Tensor, past: Any, position: int, bias: Tensor | None = None) -> Any:
@@ -180,6 +202,8 @@ def _exponentials(x: Tensor) -> Tensor:
 STAND_INS: dict[type, type] = {
     nn.LayerNorm: CompiledLayerNorm,
     nn.RMSNorm: CompiledRmsNorm,
+    Residual: CompiledResidual,
+    SwiGlu: CompiledSwiGlu,
     FastAttention: CompiledAttention,
     AdditiveAttention: CompiledAdditiveAttention,
 }

@@ -57,7 +57,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         rows = padded_rows(x.reshape(count, x.size(-1)).to(dtype))
         outputs = F.linear(rows, in_precision(weight, dtype), bias)
     elif dtype == torch.float32 and large and HAS_ONEDNN and not torch.is_grad_enabled():
-        outputs = by_onednn(x.reshape(count, -1), weight, bias)
+        return in_few_shapes(x, weight, bias)
     else:
         return F.linear(x, weight, bias)
     return first_rows(outputs, count).view(*x.shape[:-1], len(weight))
@@ -66,6 +66,21 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 def by_onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Torch gives float32 products to MKL, which on AMD is half as fast. It has no gradient."""
     return torch.ops.mkldnn._linear_pointwise.default(rows, weight, bias, "none", [], "")
+
+
+def round_rows(count: int) -> int:
+    """A little more, so that there are only eight sizes from one power of two to the next."""
+    step = max(8, 2 ** (count.bit_length() - 4))
+    return count + -count % step
+
+
+def in_few_shapes(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`by_onednn` with rounded rows, or its kernels would pile up as a long input goes by."""
+    count = x.numel() // x.size(-1)
+    if not (missing := round_rows(count) - count):
+        return by_onednn(x, weight, bias)
+    rows = F.pad(x.reshape(count, -1), (0, 0, 0, missing))
+    return by_onednn(rows, weight, bias)[:count].view(*x.shape[:-1], -1)
 
 
 def product(rows: Tensor, matrix: Tensor) -> Tensor:

@@ -95,6 +95,39 @@ def exp(x: Any) -> Any:
 
 
 @inlined
+def sigmoid(x: Any) -> Any:
+    small = exp(-abs(x))
+    return (ONE if x > ZERO else small) / (ONE + small)
+
+
+@inlined
+def swiglu_of_row(x: Any, row: int, out: Any) -> None:
+    """From (rows, 2, width), the gates and the values, to (rows, width)."""
+    for n in range(out.shape[1]):
+        gate, value = as_float(x[row, 0, n]), as_float(x[row, 1, n])
+        out[row, n] = like(out, gate * sigmoid(gate) * value)
+
+
+@inlined
+def norm_of_row(
+    x: Any, row: int, weight: Any, bias: Any, epsilon: Any, centre: bool, out: Any
+) -> tuple[Any, Any]:
+    """LayerNorm or, without `centre`, RMSNorm. Gives the mean, and 1 over the deviation."""
+    dim = x.shape[1]
+    total = squares = ZERO
+    if centre:
+        for d in range(dim):
+            total += x[row, d]
+    mean = total / np.float32(dim)
+    for d in range(dim):
+        squares += (x[row, d] - mean) * (x[row, d] - mean)
+    scale = ONE / np.sqrt(squares / np.float32(dim) + epsilon)
+    for d in range(dim):
+        out[row, d] = like(out, (x[row, d] - mean) * scale * weight[d] + bias[d])
+    return mean, scale
+
+
+@inlined
 def _in_order(bits: Any) -> Any:
     """Between the bits of a float32 and an integer that sorts as it does, in either direction."""
     return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF))

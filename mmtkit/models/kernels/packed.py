@@ -4,18 +4,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmtkit.models.kernels.linear import HAS_ONEDNN, by_onednn
+from mmtkit.models.kernels.linear import HAS_ONEDNN, in_few_shapes
 from mmtkit.models.networks.base import TiedLinear
 
 SMALL_PRODUCT = 2**19  # multiplications; for fewer, calling oneDNN costs more than it saves
 FEW_ROWS = 1024  # more of them gain nothing from a packed weight, which is a second copy
 TYPICAL_ROWS = 256
-
-
-def round_rows(count: int) -> int:
-    """A little more. oneDNN compiles a kernel for each number of rows, so there must be few."""
-    step = max(8, 2 ** (count.bit_length() - 4))
-    return count + -count % step
 
 
 class PackedProducts:
@@ -38,9 +32,9 @@ class PackedProducts:
             if not self._onednn or rows * weight.numel() < SMALL_PRODUCT:
                 return F.linear(x, weight, bias)
             if rows > FEW_ROWS or not self._packs:
-                return by_onednn(x, weight, bias)
-            return by_onednn(x, *self._prepared(weight, bias))
-        product = by_onednn if self._onednn else F.linear
+                return in_few_shapes(x, weight, bias)
+            return in_few_shapes(x, *self._prepared(weight, bias))
+        product = in_few_shapes if self._onednn else F.linear
         return product(x.to(self._dtype), *self._prepared(weight, bias))
 
     def _prepared(self, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor | None]:

@@ -19,7 +19,10 @@ from mmtkit.models.kernels.loops import (
     highest_in,
     inlined,
     like,
+    norm_of_row,
+    sigmoid,
     softmax,
+    swiglu_of_row,
 )
 from mmtkit.models.kernels.tiles import COLUMNS, ROWS, multiply, rounded_up
 
@@ -38,17 +41,8 @@ def _block(count: int, block: int) -> tuple[Any, Any]:
 @_in_parallel
 def normalize(x: Any, weight: Any, bias: Any, epsilon: Any, out: Any, moments: Any) -> None:
     """LayerNorm of each row. `moments` gets its mean, and 1 over its standard deviation."""
-    rows, dim = x.shape
-    for row in prange(rows):
-        total = squares = ZERO
-        for d in range(dim):
-            total += x[row, d]
-        mean = total / np.float32(dim)
-        for d in range(dim):
-            squares += (x[row, d] - mean) * (x[row, d] - mean)
-        scale = ONE / np.sqrt(squares / np.float32(dim) + epsilon)
-        for d in range(dim):
-            out[row, d] = like(out, (x[row, d] - mean) * scale * weight[d] + bias[d])
+    for row in prange(len(x)):
+        mean, scale = norm_of_row(x, row, weight, bias, epsilon, True, out)
         moments[row, 0], moments[row, 1] = mean, scale
 
 
@@ -96,19 +90,10 @@ def masked(x: Any, mask: Any, out: Any) -> None:
         out[n] = like(out, x[n] * as_float(mask[n]))
 
 
-@inlined
-def _sigmoid(x: Any) -> Any:
-    small = exp(-abs(x))
-    return (ONE if x > ZERO else small) / (ONE + small)
-
-
 @_in_parallel
 def swiglu(x: Any, out: Any) -> None:
-    """From (rows, 2, width), the gates and the values, to (rows, width)."""
     for row in prange(len(x)):
-        for n in range(out.shape[1]):
-            gate, value = as_float(x[row, 0, n]), as_float(x[row, 1, n])
-            out[row, n] = like(out, gate * _sigmoid(gate) * value)
+        swiglu_of_row(x, row, out)
 
 
 @_in_parallel
@@ -116,7 +101,7 @@ def swiglu_backward(grad: Any, x: Any, x_grad: Any) -> None:
     for row in prange(len(x)):
         for n in range(grad.shape[1]):
             gate, value = as_float(x[row, 0, n]), as_float(x[row, 1, n])
-            share = _sigmoid(gate)
+            share = sigmoid(gate)
             passed = as_float(grad[row, n]) * share
             x_grad[row, 0, n] = like(x_grad, passed * value * (ONE + gate * (ONE - share)))
             x_grad[row, 1, n] = like(x_grad, passed * gate)
