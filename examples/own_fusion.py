@@ -33,7 +33,7 @@ class Modulated(Transformer):
         super().__init__(settings, sizes)
         self.image_input = FeatureInput(settings, sizes.image_dim, pooled=True)
         self.image_layers = nn.Sequential(
-            nn.Linear(sizes.image_dim, settings.image_width),
+            nn.Linear(self.image_input.dim, settings.image_width),
             nn.GELU(),
             nn.Linear(settings.image_width, 2 * settings.dim),
         )

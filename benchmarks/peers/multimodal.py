@@ -23,6 +23,7 @@ from mmtkit.models.inference.shortlist import source_only_ids
 
 COMMIT, GRID = "571c55f", "timm:resnet50.tv_in1k"
 EXTRACTORS = {"gated": "resnet50-avgpool", "selective": GRID, "doubly-attentive": GRID}
+STEPS = 500  # enough for translations of the right length, which is what decides the time
 
 OLD_SEARCH = """
 import json, sys
@@ -63,7 +64,7 @@ def beam_search(bench: Bench) -> None:
             old_python("-m", "mmtkit", "features", "extract", bench.data / "photos", *options)
         options = "--train", work / "train", "--valid", work / "val", "--src", "en", "--tgt", "de"
         options += "--arch", arch, "--features", store, "-o", trained, "--resume"
-        options += ("--max-steps", 5) if bench.lines else ()
+        options += "--max-steps", 5 if bench.lines else STEPS
         old_python("-m", "mmtkit", "models", "train", *options)
 
         job = [str(trained), str(store), bench.rounds + 1, test["en"], test.images]

@@ -140,6 +140,13 @@ def test_rows_make_equal_passes_unless_steps_are_given(config, tmp_path, setting
         assert (training["max_epochs"], training["max_steps"]) == (epochs, steps)
 
 
+def test_some_strategies_may_get_only_the_first_seed(config, tmp_path):
+    changes = {"seeds": [4, 5], "one_seed": "dual-caption"}
+    steps = Augmentation.parse(dict(config) | changes).plan(tmp_path).steps
+    assert {"train/en/40/dual-caption/4", "train/en/40/back-translate/5"} <= set(steps)
+    assert not {"train/en/40/dual-caption/5", "train/en/captioner-en/5"} & set(steps)
+
+
 def test_without_a_store_rows_share_a_recipe_and_held_out_images_stay_out(tmp_path):
     for name, images in [("train", [f"pictures/{n}.jpg" for n in range(20_000)]), ("val", ["7"])]:
         Corpus.from_columns({"de": images, "en": images}, images).write(tmp_path / name)

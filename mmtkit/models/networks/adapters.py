@@ -81,8 +81,8 @@ class VisualAdapters(Adapters):
         super().__init__(settings, sizes, backbone)
         dim = self.target_tokens.embedding_dim
         self.image_input = FeatureInput(settings, sizes.image_dim)
-        self.image_projection = _projection(sizes.image_dim, dim)
-        self.image_region_projection = _projection(sizes.image_dim, dim)
+        self.image_projection = _projection(self.image_input.dim, dim)
+        self.image_region_projection = _projection(self.image_input.dim, dim)
         self.image_boxes = nn.Sequential(nn.Linear(4, dim), nn.ReLU())
         self.image_type = nn.Parameter(torch.zeros(dim))
         self.image_dropout = nn.Dropout(settings.dropout)

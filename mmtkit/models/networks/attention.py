@@ -17,9 +17,9 @@ class KeyValues(NamedTuple):
         return KeyValues(self.keys.index_select(0, rows), self.values.index_select(0, rows))
 
 
-def padding_bias(padding: Tensor) -> Tensor:
-    """(batch, length) to (batch, 1, 1, length), minus infinity at padding."""
-    return torch.where(padding, -torch.inf, 0.0)[:, None, None]
+def padding_bias(padding: Tensor, prior: Tensor | None = None) -> Tensor:
+    """(batch, length) to (batch, 1, 1, length): minus infinity at padding, and else the `prior`."""
+    return torch.where(padding, -torch.inf, 0.0 if prior is None else prior)[:, None, None]
 
 
 def causal_bias(length: int, device: torch.device) -> Tensor:

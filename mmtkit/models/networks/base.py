@@ -69,6 +69,16 @@ class Images:
         """(batch, image_dim): the mean of each image's regions."""
         return _masked_mean(self.features, self.padding)
 
+    def sample(self, count: int) -> "Images":
+        """At most `count` regions of each image, drawn at random."""
+        if self.padding.size(1) <= count:
+            return self
+        draws = torch.rand(self.padding.shape, device=self.padding.device) + self.padding
+        rows = torch.arange(len(draws), device=draws.device)[:, None]
+        drawn = rows, draws.topk(count, largest=False).indices  # padding comes last
+        labels = None if self.labels is None else self.labels[drawn]
+        return Images(self.features[drawn], self.padding[drawn], self.boxes[drawn], labels)
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -97,6 +107,7 @@ class Memory:
     padding: Tensor  # (batch, length)
     gate: Tensor | None = None  # (batch, src_len, dim)
     attention: Tensor | None = None  # (batch, src_len, regions)
+    prior: Tensor | None = None  # (batch, length): a Transformer adds it to its attention's scores
 
     def mean(self) -> Tensor:
         """(batch, dim), without the padding."""

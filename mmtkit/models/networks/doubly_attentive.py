@@ -7,10 +7,10 @@ from torch import Tensor, nn
 
 from mmtkit.models.networks.base import Batch, Memory, Sizes
 from mmtkit.models.networks.recurrent import AdditiveAttention, Attended, Gru, GruSettings, GruState
-from mmtkit.models.networks.visual import FeatureInput, FeatureSettings
+from mmtkit.models.networks.visual import FeatureInput, SampledRegionSettings, images_to_read
 
 
-class DoublyAttentiveSettings(GruSettings, FeatureSettings):
+class DoublyAttentiveSettings(GruSettings, SampledRegionSettings):
     pass
 
 
@@ -30,13 +30,14 @@ class DoublyAttentive(Gru):
     def __init__(self, settings: DoublyAttentiveSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         self.image_input = FeatureInput(settings, sizes.image_dim)
-        self.image_attention = AdditiveAttention(settings.dim, sizes.image_dim)
+        image_dim = self.image_input.dim
+        self.image_attention = AdditiveAttention(settings.dim, image_dim)
         self.image_gate = nn.Linear(settings.dim, 1)
-        self.image_to_cell = nn.Linear(sizes.image_dim, 3 * settings.dim, bias=False)
-        self.image_readout = nn.Linear(sizes.image_dim, settings.embedding_dim, bias=False)
+        self.image_to_cell = nn.Linear(image_dim, 3 * settings.dim, bias=False)
+        self.image_readout = nn.Linear(image_dim, settings.embedding_dim, bias=False)
 
     def encode(self, batch: Batch) -> DoubleMemory:
-        text, images = super().encode(batch), batch.require_images()
+        text, images = super().encode(batch), images_to_read(self, batch)
         regions = self.image_attention.project(self.image_input(images), images.padding)
         return DoubleMemory(text.states, text.padding, regions=regions)
 

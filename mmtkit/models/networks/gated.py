@@ -5,20 +5,20 @@ from torch import nn
 
 from mmtkit.models.networks.base import Batch, Memory, Sizes
 from mmtkit.models.networks.transformer import Transformer
-from mmtkit.models.networks.visual import FeatureInput, FusionSettings
+from mmtkit.models.networks.visual import FeatureInput, GateSettings, gate_layer
 
 
 class GatedTransformer(Transformer):
-    settings_class = FusionSettings
+    settings_class = GateSettings
     default_extractor = "resnet50-avgpool"
     uses_images = True
     reads_boxes = False
 
-    def __init__(self, settings: FusionSettings, sizes: Sizes) -> None:
+    def __init__(self, settings: GateSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         self.image_input = FeatureInput(settings, sizes.image_dim, pooled=True)
-        self.image_projection = nn.Linear(sizes.image_dim, settings.dim)
-        self.image_gate = nn.Linear(2 * settings.dim, settings.dim)
+        self.image_projection = nn.Linear(self.image_input.dim, settings.dim)
+        self.image_gate = gate_layer(settings)
 
     def encode(self, batch: Batch) -> Memory:
         text = super().encode(batch)

@@ -33,10 +33,10 @@ class Imagination(Transformer):
         super().__init__(settings, sizes)
         self.text_loss_weight = settings.translation_weight
         self.image_input = FeatureInput(settings, sizes.image_dim, pooled=True)
-        self.image_prediction = nn.Linear(settings.dim, sizes.image_dim, bias=False)
+        self.image_prediction = nn.Linear(settings.dim, self.image_input.dim, bias=False)
 
     def imagine(self, memory: Memory) -> Tensor:
-        """(batch, image_dim)."""
+        """(batch, the width of the features)."""
         return self.image_prediction(memory.mean()).tanh()
 
     def extra_loss(self, batch: Batch, memory: Memory) -> Tensor | None:

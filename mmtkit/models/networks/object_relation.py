@@ -44,7 +44,7 @@ class ObjectRelationTransformer(Transformer):
         super().__init__(settings, sizes)
         del self.source_input
         self.image_input = FeatureInput(settings, sizes.image_dim)
-        self.image_projection = nn.Linear(sizes.image_dim, settings.dim)
+        self.image_projection = nn.Linear(self.image_input.dim, settings.dim)
         self.region_dropout = nn.Dropout(settings.region_dropout)
         self.image_geometry = nn.Linear(GEOMETRY_DIM, settings.encoder_layers * settings.heads)
         # At first every region can see every other: behind a closed ReLU, a pair learns nothing.

@@ -26,7 +26,7 @@ class RegionReader(Trainable):
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         self.image_input = FeatureInput(settings, sizes.image_dim)
-        self.image_projection = nn.Linear(sizes.image_dim, settings.dim)
+        self.image_projection = nn.Linear(self.image_input.dim, settings.dim)
         self.image_boxes = nn.Linear(4, settings.dim, settings.box_bias)
         self.image_language = embedding_table(1, settings.dim)
         self.activation = nn.ReLU() if settings.region_activation == "relu" else nn.Identity()

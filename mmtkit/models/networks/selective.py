@@ -1,15 +1,20 @@
 """Selective attention (Li et al., 2022): each source state mixes in the regions it attends to."""
 
 import torch
-from torch import nn
 
 from mmtkit.models.networks.attention import Attention, padding_bias
 from mmtkit.models.networks.base import Batch, Memory, Rate, Sizes
 from mmtkit.models.networks.transformer import Transformer
-from mmtkit.models.networks.visual import FeatureInput, FusionSettings
+from mmtkit.models.networks.visual import (
+    FeatureInput,
+    GateSettings,
+    SampledRegionSettings,
+    gate_layer,
+    images_to_read,
+)
 
 
-class SelectiveSettings(FusionSettings):
+class SelectiveSettings(GateSettings, SampledRegionSettings):
     image_attention_dropout: Rate = 0.1
     """The dropout of the attention from words to regions."""
 
@@ -27,12 +32,12 @@ class SelectiveTransformer(Transformer):
             heads=1,
             bias=settings.bias,
             dropout=settings.image_attention_dropout,
-            memory_dim=sizes.image_dim,
+            memory_dim=self.image_input.dim,
         )
-        self.image_gate = nn.Linear(2 * settings.dim, settings.dim)
+        self.image_gate = gate_layer(settings)
 
     def encode(self, batch: Batch) -> Memory:
-        text, images = super().encode(batch), batch.require_images()
+        text, images = super().encode(batch), images_to_read(self, batch)
         regions = self.image_attention.project(self.image_input(images))
         bias = padding_bias(images.padding)
         attended, weights = self.image_attention.with_weights(text.states, regions, bias)

@@ -58,11 +58,11 @@ class Transformer(TokenTables, Network):
     def embed_source(self, source: Tensor) -> Tensor:
         return self.source_input((self.source_tokens or self.target_tokens)(source))
 
-    def run_encoder(self, x: Tensor, padding: Tensor) -> Memory:
-        bias = padding_bias(padding)
+    def run_encoder(self, x: Tensor, padding: Tensor, prior: Tensor | None = None) -> Memory:
+        bias = padding_bias(padding, prior)
         for layer in self.encoder:
             x = layer(x, bias)
-        return Memory(self.encoder_norm(x), padding)
+        return Memory(self.encoder_norm(x), padding, prior=prior)
 
     def encode(self, batch: Batch) -> Memory:
         source = self.source_of(batch)
@@ -78,7 +78,7 @@ class Transformer(TokenTables, Network):
             LayerCache(layer.cross_attention.project(memory.states))  # type: ignore[union-attr, operator]
             for layer in self.decoder
         ]
-        return TransformerState(caches, padding_bias(memory.padding))
+        return TransformerState(caches, padding_bias(memory.padding, memory.prior))
 
     def step(self, tokens: Tensor, state: TransformerState) -> Tensor:
         hidden = self._run_decoder(tokens.reshape(-1, 1), state, None, state.position)

@@ -1,17 +1,28 @@
 """How image features enter a network."""
 
+import math
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
 import torch
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from mmtkit.models.networks.base import TUNABLE, Images, NetworkSettings, Rate
+from mmtkit.models.networks.base import (
+    TUNABLE,
+    Batch,
+    Images,
+    NetworkSettings,
+    Rate,
+    TiedLinear,
+    Trainable,
+)
 from mmtkit.models.networks.layers import TransformerSettings
 
 # A network learns a wide vector by heart unless much of it is dropped; a narrow one has no
 # dimension to spare.
 WIDE_FEATURES, WIDE_DROPOUT = 128, 0.5
+FITTED_REGIONS = 4  # about so many of an image count towards the principal components
 
 
 class FeatureSettings(NetworkSettings):
@@ -20,47 +31,105 @@ class FeatureSettings(NetworkSettings):
     standardize_features: bool = True
     """Centre and scale the features by the training images, so that one recipe suits every
     extractor."""
+    feature_components: PositiveInt | None = None
+    """Keep only so many principal components of the features, as the training images give them."""
+    picture_dropout: Rate = 0.0
+    """The share of training sentences that get the mean picture in place of their own."""
+
+
+class SampledRegionSettings(FeatureSettings):
+    training_regions: Annotated[PositiveInt | None, TUNABLE] = None
+    """Each training step reads at most so many regions of a picture, drawn at random. Translating
+    reads them all."""
 
 
 class FusionSettings(TransformerSettings, FeatureSettings):
     pass
 
 
+class GateSettings(FusionSettings):
+    initial_gate: Annotated[float, Field(gt=0, lt=1), TUNABLE] = 0.5
+    """About how far the picture's gate is open when training starts."""
+
+
+def gate_layer(settings: GateSettings) -> nn.Linear:
+    """From a token's state and what it sees of the picture, to the logits of their gate."""
+    layer = nn.Linear(2 * settings.dim, settings.dim)
+    layer.bias.data += math.log(settings.initial_gate / (1 - settings.initial_gate))
+    return layer
+
+
+def images_to_read(network: Trainable, batch: Batch) -> Images:
+    """For a network with SampledRegionSettings."""
+    images, count = batch.require_images(), network.settings.training_regions
+    return images.sample(count) if network.training and count else images
+
+
 class FeatureInput(nn.Module):
     """Standardises features, so that one recipe suits every extractor, and applies dropout.
 
-    Training calls `fit` on every such module of a network, before the first step.
+    Training calls `fit` on every such module of a network, before the first step. `dim` is the
+    width of what it gives.
     """
 
     mean: Tensor
     scale: Tensor
+    axes: Tensor | None  # (dim, image_dim)
 
     def __init__(self, settings: FeatureSettings, image_dim: int, *, pooled: bool = False) -> None:
         super().__init__()
         self.standardize, self.pooled = settings.standardize_features, pooled
+        self.dim = min(image_dim, settings.feature_components or image_dim)
         self.register_buffer("mean", torch.zeros(image_dim))
         self.register_buffer("scale", torch.ones(()))
+        self.register_buffer(
+            "axes", torch.eye(self.dim, image_dim) if self.dim < image_dim else None
+        )
+        self.project = TiedLinear()
         rate = settings.feature_dropout
         if rate == "auto":
-            rate = WIDE_DROPOUT if image_dim >= WIDE_FEATURES else 0.0
-        self.dropout = nn.Dropout(rate)
+            rate = WIDE_DROPOUT if self.dim >= WIDE_FEATURES else 0.0
+        self.dropout, self.picture_dropout = nn.Dropout(rate), settings.picture_dropout
 
     def fit(self, sample: Iterable[Images]) -> None:
         """Take each dimension's mean and one scale for all, which lets no rare feature explode."""
-        if not self.standardize:
+        if not self.standardize and self.axes is None:
             return
-        count, total, squares = 0, torch.zeros(()), torch.zeros(())
+        count, total, squares, few = 0, torch.zeros(()), torch.zeros(()), []
         for images in sample:
             rows = (images.pooled() if self.pooled else images.features[~images.padding]).double()
             count += len(rows)
             total, squares = total + rows.sum(0), squares + rows.square().sum(0)
+            if self.axes is not None:
+                few.append(rows[:: 1 + len(rows) // len(images.features) // FITTED_REGIONS].float())
         mean = total / count
         variance = (squares / count - mean.square()).mean()
-        self.mean.copy_(mean)
-        self.scale.fill_(variance.rsqrt() if variance > 1e-8 else 1.0)
+        if self.axes is not None:
+            variances, axes = principal_axes(torch.cat(few) - mean.float(), self.dim)
+            self.axes.copy_(axes)
+            variance = variances.mean()
+        if self.standardize:
+            self.mean.copy_(mean)
+            self.scale.fill_(variance.rsqrt() if variance > 1e-8 else 1.0)
 
     def forward(self, images: Images) -> Tensor:
-        """(batch, regions, image_dim), with one region if pooled."""
+        """(batch, regions, dim), with one region if pooled."""
         features = images.pooled()[:, None] if self.pooled else images.features
+        scale = self.scale
+        if self.training and self.picture_dropout:
+            draws = torch.rand(len(features), 1, 1, device=features.device)
+            scale = scale * (draws >= self.picture_dropout)
         # The largest tensor of a step, so it stays in its precision and is copied once.
-        return self.dropout((features - self.mean.to(features.dtype)).mul_(self.scale))
+        centred = features - self.mean.to(features.dtype)
+        if self.axes is not None:
+            centred = self.project(centred, self.axes, None)
+        return self.dropout(centred.mul_(scale))
+
+
+def principal_axes(centred: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The `count` greatest variances of (rows, dim), and their (count, dim) directions."""
+    variances, vectors = torch.linalg.eigh(centred.T @ centred / len(centred))
+    axes = vectors.T[-count:]
+    # Libraries differ in the signs that they give, and the processes of a training must agree.
+    signs = axes.take_along_dim(axes.abs().argmax(1, keepdim=True), 1).sign()
+    return variances[-count:], axes * signs

@@ -1,6 +1,6 @@
 """Nakamura & Yoshinaga's study: which synthetic pairs help a multimodal translator?"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -69,10 +69,11 @@ class _Planner:
         for size in dict.fromkeys(self.sizes):
             systems = {BASELINE: self._forward(size)}
             for strategy in dict.fromkeys(config.strategies):
+                seeds = config.seeds[:1] if strategy in config.one_seed else config.seeds
                 for pairs in config.pairs_per_image if strategy == "pair-captions" else [1]:
                     row = strategy + f"-{pairs}" * (pairs > 1)
                     generate = partial(self._synthetic, size, row, strategy, pairs)
-                    systems[f"+ {row}"] = self._forward(size, row, generate)
+                    systems[f"+ {row}"] = self._forward(size, row, generate, seeds)
             if config.all_real:
                 systems[ALL_REAL] = self._forward(self.total)
             name = f"{self.src}-{self.tgt} {size}"
@@ -89,9 +90,13 @@ class _Planner:
         return panels
 
     def _forward(
-        self, size: int, row: str = BASELINE, synthetic: Callable[[int], Path] | None = None
+        self,
+        size: int,
+        row: str = BASELINE,
+        synthetic: Callable[[int], Path] | None = None,
+        seeds: Sequence[int] = (),
     ) -> list[Run]:
-        names = {seed: f"{self.src}/{size}/{row}/{seed}" for seed in self.config.seeds}
+        names = {seed: f"{self.src}/{size}/{row}/{seed}" for seed in seeds or self.config.seeds}
         for seed, name in names.items():
             if name not in self._runs:
                 data = [self._real(size), *([synthetic(seed)] if synthetic else [])]

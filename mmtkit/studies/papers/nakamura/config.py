@@ -26,7 +26,7 @@ ByLanguage = Annotated[dict[Name, Path], AfterValidator(under_own_codes)]
 
 _BY_SOURCE = {
     *("train", "valid", "tests", "split", "real", "curve", "strategies", "pairs_per_image"),
-    *("captions", "caption_valid", "all_real"),
+    *("captions", "caption_valid", "all_real", "one_seed"),
 }
 
 
@@ -39,6 +39,7 @@ class AugmentationConfig(StudyConfig):
     curve: Sizes = []  # further sizes, for real data alone
     all_real: bool = True  # a row for training on all the real pairs
     strategies: Annotated[list[StrategyName], OneOrMore]
+    one_seed: Annotated[list[StrategyName], OneOrMore] = []  # these get only the first of `seeds`
     pairs_per_image: Sizes = [1]  # a pair-captions row for each
     captions: ByLanguage = {}  # all of an image's captions; else `train`
     caption_valid: ByLanguage = {}  # likewise; else `valid`
