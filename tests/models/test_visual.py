@@ -61,6 +61,14 @@ def test_picture_dropout_hides_whole_pictures_and_only_in_training():
     assert torch.equal(layer.eval()(images), images.features)
 
 
+@pytest.mark.parametrize(("width", "hides"), [(127, False), (128, True)])
+def test_auto_hides_only_wide_features(width, hides):
+    settings = FusionSettings(picture_dropout="auto", feature_components=32)
+    images = images_of(torch.ones(50, 1, width))
+    hidden = FeatureInput(settings, width)(images) == 0
+    assert hidden.all(-1).any() == hidden.any() == hides
+
+
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=4), st.integers(1, 10))
 def test_a_sample_has_an_images_own_regions_with_their_boxes_and_padding_last(lengths, count):
     numbers = torch.arange(len(lengths) * 9.0).view(-1, 9, 1)

@@ -349,9 +349,12 @@ def test_the_slurm_script_extracts_before_it_trains(tmp_path):
     assert done.stderr.split()[1::2] == ["features", "more-features/test-1", "train/a/1"]
 
 
-def test_the_example_config_is_valid(data, tmp_path):
-    steps = run_json(
-        "study", "grid", "--config", ROOT / "examples/grid.toml", "-o", tmp_path, "--list"
-    )
+@pytest.mark.parametrize(
+    ("name", "text_only", "fusion"),
+    [("grid", "text-only", "concat"), ("grid-recurrent", "gru", "doubly-attentive")],
+)
+def test_the_example_configs_are_valid(data, tmp_path, name, text_only, fusion):
+    config = ROOT / f"examples/{name}.toml"
+    steps = run_json("study", "grid", "--config", config, "-o", tmp_path, "--list")
     waits = {step["name"]: step["waits_for"] for step in steps["steps"]}
-    assert (waits["train/text-only/3"], waits["train/gated/3"]) == ([], ["features"])
+    assert (waits[f"train/{text_only}/3"], waits[f"train/{fusion}/3"]) == ([], ["features"])

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import torch
-from pydantic import PositiveFloat
+from pydantic import NonNegativeFloat
 from torch.nn import functional as F
 
 from mmtkit.models.networks.base import TUNABLE, Batch, Memory
@@ -13,9 +13,9 @@ from mmtkit.models.networks.visual import FusionSettings, SampledRegionSettings,
 
 
 class ConcatSettings(FusionSettings, RegionSettings, SampledRegionSettings):
-    picture_weight: Annotated[PositiveFloat | None, TUNABLE] = None
-    """Attention starts by giving all the regions together as much weight as so many words. Without
-    this, each region counts as a word."""
+    picture_weight: Annotated[NonNegativeFloat, TUNABLE] = 0.0
+    """Attention starts by giving all the regions together as much weight as so many words. With 0,
+    each region counts as a word."""
 
 
 class ConcatTransformer(RegionReader, Transformer):

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt
 from torch import Tensor, nn
 
 from mmtkit.models.networks.base import (
@@ -19,28 +19,32 @@ from mmtkit.models.networks.base import (
 )
 from mmtkit.models.networks.layers import TransformerSettings
 
-# A network learns a wide vector by heart unless much of it is dropped; a narrow one has no
-# dimension to spare.
-WIDE_FEATURES, WIDE_DROPOUT = 128, 0.5
+# A network learns wide features by heart unless much of them is hidden. Narrow ones have nothing to
+# spare, so `auto` hides none of those.
+WIDE_FEATURES = 128
+WIDE_DROPOUT, COMPONENT_DROPOUT, PICTURE_DROPOUT, TRAINING_REGIONS = 0.5, 0.3, 0.5, 8
 FITTED_REGIONS = 4  # about so many of an image count towards the principal components
 
 
 class FeatureSettings(NetworkSettings):
     feature_dropout: Annotated[Rate | Literal["auto"], TUNABLE] = "auto"
-    """The dropout of image features. `auto` is 0.5 from 128 dimensions up, and 0 below."""
+    """The dropout of image features. From 128 dimensions up, `auto` is 0.5, or 0.3 for their
+    components. Below that it is 0."""
     standardize_features: bool = True
     """Centre and scale the features by the training images, so that one recipe suits every
     extractor."""
-    feature_components: PositiveInt | None = None
-    """Keep only so many principal components of the features, as the training images give them."""
-    picture_dropout: Rate = 0.0
-    """The share of training sentences that get the mean picture in place of their own."""
+    feature_components: NonNegativeInt = 0
+    """Keep only so many principal components of the features, as the training images give them.
+    With 0, the features stay whole."""
+    picture_dropout: Annotated[Rate | Literal["auto"], TUNABLE] = 0.0
+    """The share of training sentences that get the mean picture in place of their own. `auto` is
+    0.5 for features of 128 dimensions and up, and 0 below."""
 
 
 class SampledRegionSettings(FeatureSettings):
-    training_regions: Annotated[PositiveInt | None, TUNABLE] = None
-    """Each training step reads at most so many regions of a picture, drawn at random. Translating
-    reads them all."""
+    training_regions: Annotated[NonNegativeInt | Literal["auto"], TUNABLE] = 0
+    """A training step reads at most so many regions of a picture, drawn at random, or all with 0.
+    `auto` is 8 for features of 128 dimensions and up, and 0 below. Translating reads them all."""
 
 
 class FusionSettings(TransformerSettings, FeatureSettings):
@@ -59,9 +63,17 @@ def gate_layer(settings: GateSettings) -> nn.Linear:
     return layer
 
 
+def _chosen(setting: Any, for_wide: Any, image_dim: int) -> Any:
+    """The value of a setting that may be `auto`."""
+    if setting != "auto":
+        return setting
+    return for_wide if image_dim >= WIDE_FEATURES else 0
+
+
 def images_to_read(network: Trainable, batch: Batch) -> Images:
     """For a network with SampledRegionSettings."""
-    images, count = batch.require_images(), network.settings.training_regions
+    images = batch.require_images()
+    count = _chosen(network.settings.training_regions, TRAINING_REGIONS, network.sizes.image_dim)
     return images.sample(count) if network.training and count else images
 
 
@@ -86,10 +98,9 @@ class FeatureInput(nn.Module):
             "axes", torch.eye(self.dim, image_dim) if self.dim < image_dim else None
         )
         self.project = TiedLinear()
-        rate = settings.feature_dropout
-        if rate == "auto":
-            rate = WIDE_DROPOUT if self.dim >= WIDE_FEATURES else 0.0
-        self.dropout, self.picture_dropout = nn.Dropout(rate), settings.picture_dropout
+        rate = WIDE_DROPOUT if self.axes is None else COMPONENT_DROPOUT
+        self.dropout = nn.Dropout(_chosen(settings.feature_dropout, rate, image_dim))
+        self.picture_dropout = _chosen(settings.picture_dropout, PICTURE_DROPOUT, image_dim)
 
     def fit(self, sample: Iterable[Images]) -> None:
         """Take each dimension's mean and one scale for all, which lets no rare feature explode."""
