@@ -56,7 +56,7 @@ def read_shard(path: Path, arrays: Sequence[str]) -> Shard:
     dim, total = features.shape[-1] if features.ndim else 0, int(offsets[-1])
     shapes = {"features": (total, dim), "boxes": (total, 4), "labels": (total,)}
     for name in arrays:
-        if map_array(path, name).shape != shapes[name]:
+        if (features if name == "features" else map_array(path, name)).shape != shapes[name]:
             raise damaged(path / f"{name}.npy")
     return Shard(ids, dim, int(counts.max()))
 
@@ -69,8 +69,8 @@ def _read_ids(shard: Path) -> list[str]:
 
 
 def map_array(shard: Path, name: str) -> NDArray:
-    try:
-        return np.load(shard / f"{name}.npy", mmap_mode="r", allow_pickle=False)
+    try:  # NumPy would resolve a Path, which is slow over thousands of shards
+        return np.load(str(shard / f"{name}.npy"), mmap_mode="r", allow_pickle=False)
     except (FileNotFoundError, ValueError, EOFError) as error:
         raise damaged(shard / f"{name}.npy") from error
 

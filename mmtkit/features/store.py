@@ -1,5 +1,6 @@
 """Reading a feature store."""
 
+import itertools
 from collections.abc import Iterator, KeysView, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -55,7 +56,7 @@ class Store:
             self._shards.append(shard_path(self.folder, number))
             shard = read_shard(self._shards[-1], manifest.arrays)
             first_rows.append(images)
-            self._rows.update((id_, row) for row, id_ in enumerate(shard.ids, images))
+            self._rows.update(zip(shard.ids, itertools.count(images)))
             images, regions = images + len(shard.ids), max(regions, shard.regions)
             dims.add(shard.dim)
         fits = {
