@@ -32,6 +32,7 @@ from mmtkit.core.outputs import remove
 MOST_TIME_RATIO = 12
 SHORTEST_SECONDS = 0.05  # a shorter time is mostly noise, and counts as this
 CACHE_BYTES = 25e6  # what a streaming command's bounded caches may gain as they fill
+KERNEL_BYTES = 75e6  # and further if it runs a network: oneDNN keeps 0.5 MB for each shape
 QUICK_SECONDS = 1  # beside a peer, a command this quick gets the best of three runs
 
 # Each Python call has a process of its own, forked from one that has imported the library.
@@ -86,11 +87,12 @@ def _call_cost(name: str) -> Cost:
     return Cost(time.perf_counter() - began, max(peak, private_bytes(os.getpid())) - before)
 
 
-def faults(small: Cost, large: Cost, streams: bool) -> list[str]:
+def faults(small: Cost, large: Cost, allowance: float | None) -> list[str]:
+    """`allowance` is the memory that a streaming command may gain, beyond 5%."""
     found = []
     if large.seconds > MOST_TIME_RATIO * max(small.seconds, SHORTEST_SECONDS):
         found.append("TOO SLOW")
-    if streams and large.peak > 1.05 * small.peak + CACHE_BYTES:
+    if allowance and large.peak > 1.05 * small.peak + allowance:
         found.append("MEMORY GROWS")
     return found
 
@@ -100,14 +102,14 @@ def show(title: str, small: Cost, large: Cost, note: str) -> None:
 
 
 def checked(
-    title: str, cost: Callable[[Path], Cost], folders: list[Path], streams: bool
+    title: str, cost: Callable[[Path], Cost], folders: list[Path], allowance: float | None
 ) -> tuple[list[Cost], bool]:
     """The costs at both sizes, and whether they pass. A fault must show twice, to be no noise."""
     small, large = map(cost, folders)
-    if faults(small, large, streams):
+    if faults(small, large, allowance):
         small, large = map(cost, folders)
-    found = faults(small, large, streams)
-    show(title, small, large, ", ".join(found) or ("streams" if streams else ""))
+    found = faults(small, large, allowance)
+    show(title, small, large, ", ".join(found) or ("streams" if allowance else ""))
     return [small, large], not found
 
 
@@ -116,8 +118,9 @@ def run_row(name: str, row: Row, data: Path, folders: list[Path]) -> bool:
         in_fork(folder, wide_inputs.make_for, row.arguments, data, int(folder.name))
     command = f"'{sys.executable}' -m mmtkit {name.partition(',')[0]} {row.arguments}"
     cost = partial(best_cost if row.peers else shell_cost, command)
-    ours, passed = checked(name, cost, folders, row.streams)
-    _, call_passed = checked("  in Python", lambda f: in_fork(f, _call_cost, name), folders, False)
+    allowance = CACHE_BYTES + (KERNEL_BYTES if row.runs_network else 0)
+    ours, passed = checked(name, cost, folders, allowance if row.streams else None)
+    _, call_passed = checked("  in Python", lambda f: in_fork(f, _call_cost, name), folders, None)
     if row.peers:
         theirs = [min(best_cost(peer, folder) for peer in row.peers) for folder in folders]
         ratios = [f"{a.seconds / b.seconds:.2f}" for a, b in zip(ours, theirs, strict=True)]

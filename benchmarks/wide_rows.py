@@ -25,6 +25,7 @@ class Row(NamedTuple):
     call: Callable[[], object]
     streams: bool = False
     peers: Sequence[str] = ()  # one peer at several settings, of which the fastest counts
+    runs_network: bool = False
 
 
 def lines(path: str) -> list[str]:
@@ -137,11 +138,13 @@ MODELS = {
         f"../gated -i some.en {_PICTURED}",
         lambda: gated().translate(lines("some.en"), lines("some.images")),
         streams=True,
+        runs_network=True,
     ),
     "score": Row(
         f"../gated -i some.en --targets some.de {_PICTURED}",
         lambda: gated().log_probs(lines("some.en"), lines("some.de"), lines("some.images")),
         streams=True,
+        runs_network=True,
     ),
     "caption": Row(
         f"../english --beam 1 {_PICTURED}",
@@ -157,6 +160,7 @@ def _strategy(kind: str, flags: str, parts: Callable[[], list], src: str = "de")
         f"--data some --src {src} --tgt {tgt} {flags} --beam 1 -o {OUT}",
         lambda: getattr(augment, kind)(*parts(), src=src, tgt=tgt)(corpus_of("some"), OUT),
         streams=True,
+        runs_network=True,
     )
 
 
