@@ -8,6 +8,7 @@ ten times the input costs over twelve times the time, or a streaming command tak
 
 import argparse
 import contextlib
+import gc
 import multiprocessing
 import os
 import subprocess
@@ -82,6 +83,7 @@ def _call_cost(name: str) -> Cost:
     """Without the imports, in time or in memory."""
     remove(Path("out"))
     Path("out").mkdir()
+    gc.freeze()  # or the collector would walk the imported modules, and so copy their pages
     before, began = private_bytes(os.getpid()), time.perf_counter()
     _, peak = peak_during(ROWS[name].call, os.getpid())
     return Cost(time.perf_counter() - began, max(peak, private_bytes(os.getpid())) - before)

@@ -94,6 +94,8 @@ def _preset_layers(
     if name not in preset_names():
         raise unknown_name("preset", name, preset_names())
     preset = read_toml(PRESETS / f"{name}.toml")
+    if parent := preset.pop("extends", None):  # its own tables take the place of the parent's
+        preset = read_toml(PRESETS / f"{parent}.toml") | preset
     families, tuning = preset.pop("architectures", []), preset.pop("init", {})
     after_pretraining = preset.pop("pretrained", tuning)
     if families and not issubclass(network_class, tuple(NETWORKS[f] for f in families)):

@@ -95,3 +95,14 @@ def test_single_settings_override_the_file_which_overrides_the_preset(tmp_path):
 def test_a_bad_setting_is_named(overrides, message):
     with pytest.raises(InputError, match=message):
         resolve_recipe(Transformer, 10, overrides=overrides)
+
+
+@pytest.mark.parametrize("arch", ["concat", "gated", "selective"])
+def test_our_presets_guard_a_fusion_and_a_papers_preset_leaves_it_as_published(arch):
+    default, best, published = (
+        resolve_recipe(NETWORKS[arch], 29_000, preset) for preset in ("default", "best", "wu2021")
+    )
+    assert default.model.feature_components == best.model.feature_components > 0
+    assert default.training.optimizer == best.training.optimizer
+    assert default.model.dim < best.model.dim
+    assert (published.model.feature_components, published.model.picture_dropout) == (0, 0)
