@@ -6,8 +6,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mmtkit import models
 from mmtkit.models.networks import ARCHITECTURES, Batch, FeatureInput, FusionSettings, Images, Sizes
-from tests.support import END, PAD
+from tests.support import END, PAD, TINY, TINY_GRU
 
 SOURCE, TARGET = torch.tensor([[7, 8, END], [9, END, PAD]]), torch.tensor([[10, END], [11, END]])
 
@@ -106,3 +107,21 @@ def test_a_gate_starts_about_as_far_open_as_asked(arch, share):
     network = build(arch, initial_gate=share)
     gate = network.encode(Batch(SOURCE, None, images_of(torch.rand(2, 5, 6)))).gate
     assert gate.mean() == pytest.approx(share, rel=0.3)
+
+
+@pytest.mark.parametrize("arch", ["concat", "gated", "selective", "doubly-attentive"])
+def test_a_model_with_every_guard_opens_as_it_was_trained(arch, scenes, tmp_path):
+    settings = TINY_GRU if arch == "doubly-attentive" else TINY
+    settings = settings | {"feature_components": 5, "picture_dropout": 0.5, "precision": "float32"}
+    settings |= {"max_steps": 5} | ({} if arch == "gated" else {"training_regions": 4})
+    train, val = scenes.train.subset(range(60)), scenes.val.subset(range(4))
+    options = {"arch": arch, "features": scenes.store, "settings": settings, "device": "cpu"}
+    trained = models.train(train, val, src="en", tgt="ja", out=tmp_path, **options)
+    opened = models.load(tmp_path, features=scenes.store, device="cpu")
+
+    def scores(model, images):
+        return np.concatenate(model.log_probs(val["en"], val["ja"], images))
+
+    assert not torch.equal(opened.network.image_input.axes, torch.eye(5, 12))
+    np.testing.assert_allclose(scores(opened, val.images), scores(trained, val.images), atol=1e-5)
+    assert not np.array_equal(scores(opened, val.images), scores(opened, val.images[::-1]))
