@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import torch
 from pydantic import Field, NonNegativeInt
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from mmtkit.models.networks.base import (
     TUNABLE,
@@ -138,9 +139,10 @@ class FeatureInput(nn.Module):
 
 
 def principal_axes(centred: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The `count` greatest variances of (rows, dim), and their (count, dim) directions."""
-    variances, vectors = torch.linalg.eigh(centred.T @ centred / len(centred))
-    axes = vectors.T[-count:]
+    """The `count` greatest variances of (rows, dim), rising, and their (count, dim) axes."""
+    rows = F.pad(centred, (0, 0, 0, max(0, count - len(centred))))  # an axis needs a row
+    _, values, vectors = torch.linalg.svd(rows, full_matrices=False)
+    variances, axes = values[:count].flip(0).square() / len(centred), vectors[:count].flip(0)
     # Libraries differ in the signs that they give, and the processes of a training must agree.
     signs = axes.take_along_dim(axes.abs().argmax(1, keepdim=True), 1).sign()
-    return variances[-count:], axes * signs
+    return variances, axes * signs
