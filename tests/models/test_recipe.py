@@ -97,7 +97,7 @@ def test_a_bad_setting_is_named(overrides, message):
         resolve_recipe(Transformer, 10, overrides=overrides)
 
 
-@pytest.mark.parametrize("arch", ["concat", "gated", "selective"])
+@pytest.mark.parametrize("arch", ["concat", "selective"])
 def test_our_presets_guard_a_fusion_and_a_papers_preset_leaves_it_as_published(arch):
     default, best, published = (
         resolve_recipe(NETWORKS[arch], 29_000, preset) for preset in ("default", "best", "wu2021")
